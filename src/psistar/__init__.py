@@ -1,0 +1,1 @@
+"""Imitation learning and inverse RL by matching the expert's occupancy measure."""

@@ -1,0 +1,3 @@
+from psistar.app.cli import main
+
+main()

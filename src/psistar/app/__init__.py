@@ -1,0 +1,1 @@
+"""Run folders, reports and the command line: the only layer that prints."""
