@@ -1,42 +1,55 @@
 """The record of what an expert did."""
 
-from dataclasses import dataclass
-from enum import IntEnum
+import copy
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-Observations = np.ndarray | dict[str, np.ndarray]
+from psistar.demos.arrays import (
+    Observations,
+    as_column,
+    as_flags,
+    as_observations,
+    as_rows,
+    count,
+    leaves,
+    shapes,
+    take,
+)
+from psistar.demos.episodes import End, Episodes, find_episodes
+from psistar.demos.joining import join_episodes
+from psistar.errors import InputError
+
+__all__ = ["Demos", "End", "Episodes", "Observations"]
+
+ROW_CHECKS = {
+    "observations": as_observations,
+    "actions": as_rows,
+    "next_observations": as_observations,
+    "rewards": as_column,
+    "terminals": as_flags,
+    "timeouts": as_flags,
+    "has_next": as_flags,
+    "timesteps": as_column,
+}
+"""The fields that hold one row per step, each with the check that normalises it."""
 
 
-class End(IntEnum):
-    """How an episode ended."""
-
-    UNKNOWN = 0
-    TERMINATED = 1
-    TRUNCATED = 2
-
-
-@dataclass(frozen=True, eq=False)
-class Episodes:
-    """The episodes that the rows come from, in row order. Thinning changes only `rows`."""
-
-    rows: np.ndarray
-    """How many rows of each episode are held."""
-    steps: np.ndarray
-    """How many steps each episode had."""
-    ends: np.ndarray
-    """An `End` for each."""
-    returns: np.ndarray | None = None
-    """The recorded return of each. It is shown, and never learned from."""
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Demos:
-    """One row per step, under D4RL's names. Rows without ends or successors are independent pairs."""
+    """One row per step, under D4RL's names. Rows without ends or successors are independent pairs.
+
+    Construction checks everything and derives `episodes`. Lists become arrays, and nested dicts and tuples
+    of observations become one dict keyed by path. Arrays are not copied.
+    """
 
     observations: Observations
     actions: np.ndarray | None = None
     next_observations: Observations | None = None
+    """Read these through `successors`, which also knows that a row follows the one before it."""
     rewards: np.ndarray | None = None
     terminals: np.ndarray | None = None
     timeouts: np.ndarray | None = None
@@ -45,3 +58,161 @@ class Demos:
     """The task, where the file names one."""
     notes: tuple[str, ...] = ()
     """Every guess and adjustment made on the way in."""
+    has_next: np.ndarray | None = None
+    """Which rows of `next_observations` are real, where only some are."""
+    timesteps: np.ndarray | None = None
+    """Each row's step within its episode, where the episodes are thinned."""
+    columns: tuple[str, ...] = ()
+    """The name of each column of flat observations, where the file gives them."""
+
+    def __post_init__(self) -> None:
+        self._check_rows()
+        guesses: list[str] = []
+        if self.episodes is None:
+            successors = self.next_observations if self.has_next is None else None
+            found, guesses = find_episodes(self.observations, successors, self.terminals, self.timeouts)
+            self._set("episodes", found)
+        else:
+            self._check_episodes(self.episodes)
+        episodes = self.episodes
+        if episodes and episodes.returns is None and self.rewards is not None and not episodes.thinned:
+            returns = np.add.reduceat(self.rewards, episodes.first_rows, dtype=float)
+            self._set("episodes", replace(episodes, returns=returns))
+        self._set("notes", tuple(dict.fromkeys([*self.notes, *guesses])))
+
+    def _set(self, name: str, value: Any) -> None:
+        object.__setattr__(self, name, value)
+
+    def _check_rows(self) -> None:
+        for name, check in ROW_CHECKS.items():
+            if name == "observations" or getattr(self, name) is not None:
+                self._set(name, check(name, getattr(self, name)))
+                if (rows := count(getattr(self, name))) != len(self):
+                    raise InputError(
+                        f"observations has {len(self):,} rows but {name} has {rows:,}: each needs one row "
+                        "per step. (Demos.from_episodes takes episodes that hold a final observation.)"
+                    )
+        if self.next_observations is not None and shapes(self.next_observations) != shapes(self.observations):
+            raise InputError(
+                f"A row of observations has shape {shapes(self.observations)}, but a row of "
+                f"next_observations has {shapes(self.next_observations)}."
+            )
+        if self.has_next is not None and (self.next_observations is None or self.has_next.all()):
+            self._set("has_next", None)
+        if self.columns and shapes(self.observations) != (len(self.columns),):
+            self._set("columns", ())
+
+    def _check_episodes(self, episodes: Episodes) -> None:
+        """Hold given episodes to the rows, and flag each known end whose step is held."""
+        if episodes.rows.sum() != len(self):
+            raise InputError(f"The episodes add up to {episodes.rows.sum():,} rows, not {len(self):,}.")
+        final = episodes.last_rows
+        held = episodes.rows == episodes.steps
+        if self.timesteps is not None:
+            held = self.timesteps[final] == episodes.steps - 1
+        terminals, timeouts = np.zeros((2, len(self)), bool)
+        terminals[final] = held & (episodes.ends == End.TERMINATED)
+        timeouts[final] = held & (episodes.ends == End.TRUNCATED)
+        if self.terminals is None and self.timeouts is None:
+            self._set("terminals", terminals)
+            self._set("timeouts", timeouts)
+        elif (self.terminals is not None and (self.terminals != terminals).any()) or (
+            self.timeouts is not None and ((self.timeouts & ~terminals) != timeouts).any()
+        ):
+            raise InputError("terminals and timeouts disagree with `episodes`: give one or the other.")
+
+    @classmethod
+    def from_episodes(cls, episodes: Iterable[Any], *, env_id: str | None = None) -> "Demos":
+        """Join episodes, each with T actions and T or T + 1 observations.
+
+        An episode is a dict or object with the usual names (`observations`, `actions`, `rewards`,
+        `terminated`, `truncated`), a pair (observations, actions), or a list of (observation, action) steps.
+        """
+        return cls(**join_episodes(episodes), env_id=env_id)
+
+    def __len__(self) -> int:
+        return count(self.observations)
+
+    def __repr__(self) -> str:
+        grouping = f"in {len(self.episodes):,} episodes" if self.episodes else "independent"
+        actions = None if self.actions is None else shapes(self.actions)
+        return f"Demos({len(self):,} rows {grouping}, observations {shapes(self.observations)}, actions {actions})"
+
+    def noting(self, *notes: str) -> "Demos":
+        """The same record with more notes. Nothing is checked twice."""
+        noted = copy.copy(self)
+        noted._set("notes", tuple(dict.fromkeys([*self.notes, *notes])))
+        return noted
+
+    def successors(self) -> tuple[np.ndarray, Observations]:
+        """The rows whose next observation is known, and those observations."""
+        known, source, offset = self._successor_source()
+        if known.all():
+            return np.arange(len(self)), source
+        rows = np.flatnonzero(known)
+        return rows, take(source, rows + offset)
+
+    def _successor_source(self) -> tuple[np.ndarray, Observations, int]:
+        """(known, source, offset): where known[i], the successor of row i is source[i + offset]."""
+        if self.next_observations is not None:
+            return (
+                np.ones(len(self), bool) if self.has_next is None else self.has_next,
+                self.next_observations,
+                0,
+            )
+        known = np.zeros(len(self), bool)
+        if self.episodes and not self.episodes.thinned:
+            known[:] = True
+            known[self.episodes.last_rows] = False
+        return known, self.observations, 1
+
+    def thin(self, episodes: int | None = None, stride: int = 1, seed: int = 0) -> "Demos":
+        """The first `episodes` episodes, and of each every `stride`th step from a random offset.
+
+        This is the subsampling of Ho & Ermon (2016). Kept rows keep their successors, and episodes keep
+        their lengths, ends and returns.
+        """
+        self._check_thinning(episodes, stride)
+        if stride == 1 and episodes is None:
+            return self
+        held = self.episodes.rows[:episodes] if self.episodes else np.array([len(self)])
+        first_rows = np.cumsum(held) - held
+        stride = min(stride, int(held.max()))
+        offsets = np.random.default_rng(seed).integers(np.minimum(stride, held))
+        kept = [np.arange(offset, rows, stride) for offset, rows in zip(offsets, held, strict=True)]
+        counts, steps = np.array([len(each) for each in kept]), np.concatenate(kept)
+        rows = np.repeat(first_rows, counts) + steps
+
+        fields: dict[str, Any] = {
+            name: take(getattr(self, name), rows) for name in ROW_CHECKS if getattr(self, name) is not None
+        }
+        if self.episodes:
+            fields["episodes"] = self.episodes.first(counts)
+        if self.episodes and stride > 1:
+            fields.setdefault("timesteps", steps)
+            known, source, offset = self._successor_source()
+            fields["has_next"] = known[rows]
+            fields["next_observations"] = take(source, rows + offset * known[rows])
+        return replace(self, **fields)
+
+    def _check_thinning(self, episodes: int | None, stride: int) -> None:
+        if stride < 1 or (episodes is not None and episodes < 1):
+            raise InputError("--episodes and --stride must be 1 or more.")
+        if episodes is not None and self.episodes is None:
+            raise InputError("These are independent pairs with no episodes marked: leave out --episodes.")
+        if episodes is not None and self.episodes and episodes > len(self.episodes):
+            raise InputError(f"Asked for {episodes:,} episodes, but there are only {len(self.episodes):,}.")
+
+    def digest(self) -> str:
+        """The SHA-256 of all that is learned from. Rewards and notes are left out."""
+        rows, successors = self.successors()
+        parts = leaves({"observations": self.observations, "next": successors, "next_rows": rows})
+        if self.actions is not None:
+            parts["actions"] = self.actions
+        if self.episodes:
+            parts["episodes"] = np.stack([self.episodes.rows, self.episodes.steps, self.episodes.ends])
+        digest = hashlib.sha256()
+        for name, array in parts.items():
+            digest.update(f"{name} {array.dtype} {array.shape}".encode())
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

@@ -1,0 +1,26 @@
+"""The command-line options that say how to read a file of demonstrations."""
+
+from dataclasses import dataclass, fields
+from pathlib import Path
+
+from psistar.demos import Demos, ReadOptions, load_demos
+
+
+@dataclass(frozen=True)
+class Source(ReadOptions):
+    """How to read the demonstrations. Most files need none of these."""
+
+    episodes: int | None = None
+    """Keep only the first N episodes."""
+    stride: int = 1
+    """Keep every Kth step of each episode, from a random offset."""
+
+    def load(self, path: str | Path, seed: int = 0) -> Demos:
+        return self.thin(self.read(path), seed)
+
+    def read(self, path: str | Path) -> Demos:
+        """The whole file. Fit it to its task before `thin`: a step limit can reveal unmarked episodes."""
+        return load_demos(path, **{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
+
+    def thin(self, demos: Demos, seed: int = 0) -> Demos:
+        return demos.thin(self.episodes, self.stride, seed)

@@ -1,0 +1,86 @@
+"""What stands between a damaged or hostile file and the user: size limits, and errors of our own."""
+
+import importlib
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from psistar.errors import InputError
+
+
+class Budget:
+    """Adds up the sizes that a file states, and refuses it before the memory is taken."""
+
+    def __init__(self, max_gb: float) -> None:
+        self.max_gb = max_gb
+        self.claimed = 0
+
+    def claim(self, what: str, size: int) -> None:
+        self.claimed += size
+        if self.claimed > self.max_gb * 1e9:
+            raise InputError(
+                f"{what} would bring the arrays to {self.claimed / 1e9:,.3g} GB, over the limit of "
+                f"{self.max_gb:g} GB. If the file is really that large, raise --max-gb."
+            )
+
+    def read(self, key: str, stored: Any) -> Any:
+        """An array that is still on disk, such as an HDF5 dataset. What is in memory passes through."""
+        if not isinstance(stored, np.ndarray) and hasattr(stored, "read"):
+            self.claim(f"{key!r}, of shape {stored.shape},", math.prod(stored.shape) * stored.dtype.itemsize)
+            with damage(f"The array {key!r}"):
+                return stored.read()
+        return stored
+
+
+@contextmanager
+def damage(what: str) -> Iterator[None]:
+    """Report a library's failure to parse something as bad input.
+
+    Parsers fail on damaged bytes with nearly every type of exception, so all are caught.
+    """
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        raise InputError(f"{what} is damaged or cut short ({detail}). Copy or save it again.") from error
+
+
+def require(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This format needs {module.partition('.')[0]}. Install it with: pip install 'psistar[{extra}]'"
+        ) from error
+
+
+def pickle_refusal(path: Path, key: str | None = None) -> InputError:
+    """Unpickling runs code, so it is left to the user, who knows whether to trust the file."""
+    if key is not None:
+        data = f"dict(numpy.load({str(path)!r}, allow_pickle=True))"
+    elif path.suffix.lower() == ".npy":
+        data = f"numpy.load({str(path)!r}, allow_pickle=True).tolist()"
+    elif path.suffix.lower() in (".pt", ".pth"):
+        data = f"torch.load({str(path)!r}, weights_only=False)"
+    else:
+        data = f"pickle.load(open({str(path)!r}, 'rb'))"
+    library = next(name for name in ("numpy", "torch", "pickle") if f"{name}.load(" in data[:16])
+    return InputError(
+        f"{'This' if key is None else f'The array {key!r}'} is a pickle, and loading one can run any code. "
+        "If you trust the file, convert it with these two lines of Python:\n"
+        f"  import {library}, psistar\n"
+        f"  psistar.save_demos(psistar.load_demos({data}), {str(path.with_suffix('')) + '-converted.npz'!r})"
+    )
+
+
+def registered(env_id: object) -> str | None:
+    """A task that a file names, only if Gymnasium knows it already: "module:Task-v0" would import code."""
+    return env_id if isinstance(env_id, str) and env_id in gymnasium.registry else None

@@ -1,0 +1,79 @@
+"""What files call things. Earlier names outrank later ones."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import numpy as np
+
+ALIASES = {
+    "observations": ("observations", "observation", "obs", "states", "state"),
+    "actions": ("actions", "action", "acts", "act", "acs"),
+    "next_observations": (
+        *("next_observations", "next_observation", "next_obs", "obs_next", "next_states", "next_state"),
+    ),
+    "rewards": ("rewards", "reward", "rews", "rew", "next_reward"),
+    "terminals": ("terminals", "terminal", "terminations", "terminated", "is_terminal", "dones", "done"),
+    "timeouts": ("timeouts", "timeout", "truncations", "truncated"),
+    "episode_starts": ("episode_starts", "episode_start", "is_first"),
+    "episode": (
+        *("episode", "episode_index", "episode_id", "episode_idx", "episode_number", "episodes", "ep"),
+        *("trajectory", "trajectory_id", "traj", "traj_id", "trial", "rollout"),
+    ),
+    "time": ("frame_index", "step", "timestep", "time_step", "step_index", "t", "frame", "time", "timestamp"),
+}
+
+
+@lru_cache(maxsize=4096)
+def plain(name: str) -> str:
+    """A name without its case and punctuation: "Next Obs.0" and "nextObs[0]" are both "next_obs_0"."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).casefold()
+    return re.sub(r"[\W_]+", "_", words).strip("_")
+
+
+def recognise(role: str, names: Iterable[str]) -> str | None:
+    """The one of `names` that best stands for a role."""
+    spelled = {plain(name): name for name in names}
+    return next((spelled[alias] for alias in ALIASES[role] if alias in spelled), None)
+
+
+def listing(names: Iterable[str], most: int = 12) -> str:
+    """Names for a message, shortened if there are many."""
+    shown = [name[:60] for name in names]
+    if len(shown) > most:
+        return f"{', '.join(shown[: most - 2])}, ..., {shown[-1]} ({len(shown):,} in all)"
+    return ", ".join(shown) or "nothing"
+
+
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names that a user means: the same, the same but for case and punctuation, or a match to 'x_*'."""
+    names = list(names)
+    return (
+        [name for name in names if name == pattern]
+        or [name for name in names if plain(name) == plain(pattern)]
+        or sorted((name for name in names if fnmatchcase(name.casefold(), pattern.casefold())), key=natural)
+    )
+
+
+def natural(name: str) -> list[tuple[int, str]]:
+    """A sort key that puts "demo_2" before "demo_10"."""
+    parts = re.split(r"([0-9]+)", name)
+    return [
+        (len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part)
+        for index, part in enumerate(parts)
+    ]
+
+
+def flag(role: str) -> str:
+    """The command-line flag that names a role."""
+    return f"--{role}-column" if role in ("episode", "time") else f"--{role.replace('_', '-')}"
+
+
+def natural_ranks(labels: np.ndarray) -> np.ndarray:
+    """Numbers in place of text labels, rising in the labels' natural order."""
+    listed = labels.tolist()
+    ranks = {
+        label: rank for rank, label in enumerate(sorted(set(listed), key=lambda x: (natural(str(x)), x)))
+    }
+    return np.array([ranks[label] for label in listed])

@@ -1,0 +1,42 @@
+"""What a user can tell the readers."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """What a file's own names don't say. Each is a keyword of `load_demos`, and a flag of the commands."""
+
+    observations: tuple[str, ...] = ()
+    """The columns or keys that make up an observation, in order. Patterns such as 'joint_*' work."""
+    actions: tuple[str, ...] = ()
+    """The columns or keys that make up an action, in order."""
+    next_observations: tuple[str, ...] = ()
+    """The columns or keys that make up the next observation, in order."""
+    rewards: str | None = None
+    """The column or key of rewards. They are shown, and never learned from."""
+    terminals: str | None = None
+    """The column or key that is true where the task ended an episode."""
+    timeouts: str | None = None
+    """The column or key that is true where a time limit ended an episode."""
+    episode_column: str | None = None
+    """The column or key that says which episode a row belongs to."""
+    time_column: str | None = None
+    """The column or key that orders the rows of an episode."""
+    actions_file: Path | None = None
+    """A second file that holds the actions, row for row."""
+    stacked: bool | None = None
+    """Whether arrays are shaped (episodes, steps, ...). By default their shapes decide."""
+    max_gb: float = 4.0
+    """Refuse a file whose arrays would take more than this many gigabytes."""
+
+    def __post_init__(self) -> None:
+        for name in ("observations", "actions", "next_observations"):
+            given = getattr(self, name) or ()
+            object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+
+    def named(self, role: str) -> tuple[str, ...]:
+        """The names given for a role of `names.ALIASES`."""
+        given = getattr(self, f"{role}_column" if role in ("episode", "time") else role, None) or ()
+        return (given,) if isinstance(given, str) else given

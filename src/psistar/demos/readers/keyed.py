@@ -1,0 +1,207 @@
+"""Arrays under names, as in an .npz, an HDF5 file or a dict: D4RL's layout and its relatives."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from psistar.demos.arrays import (
+    Observations,
+    as_column,
+    as_flags,
+    as_numbers,
+    as_observations,
+    count,
+    each,
+    leaves,
+    take,
+)
+from psistar.demos.episodes import Episodes
+from psistar.demos.guards import Budget, damage, registered
+from psistar.demos.names import flag, listing, matching, natural_ranks, recognise
+from psistar.demos.options import ReadOptions
+from psistar.demos.readers.grouping import Fields, group_rows, require_equal_rows, with_episodes
+from psistar.demos.readers.stacked import is_stacked, unstack
+from psistar.demos.record import Demos
+from psistar.errors import InputError
+
+STEP_ROLES = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
+
+
+class Keys:
+    """Arrays by path. Each is read only once it is known to play a role."""
+
+    def __init__(self, arrays: Mapping[str, Any], options: ReadOptions, budget: Budget) -> None:
+        self.arrays, self.options, self.budget = arrays, options, budget
+        self.tops = list(dict.fromkeys(key.split("/")[0] for key in arrays))
+        self.columns: tuple[str, ...] = ()
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.tops
+
+    def __getitem__(self, key: str) -> Any:
+        """An array, or the dict of those in a group."""
+        if key in self.arrays:
+            return self.budget.read(key, self.arrays[key])
+        return {path: self[f"{key}/{path}"] for path in self._inside(key)}
+
+    def _inside(self, group: str | None) -> list[str]:
+        return [key.removeprefix(f"{group}/") for key in self.arrays if key.startswith(f"{group}/")]
+
+    def step_fields(self, roles: tuple[str, ...] = STEP_ROLES) -> Fields:
+        fields = {role: value for role in roles if (value := self.role(role)) is not None}
+        if "observations" not in fields:
+            raise InputError(
+                f"Found no observations among the keys {listing(self.tops)}. Name them with --observations."
+            )
+        return fields
+
+    def role(self, role: str) -> Any:
+        """What plays a role, as numbers whose values are still to be checked; or None."""
+        group = recognise(role, self.tops)
+        patterns = self.options.named(role)
+        if role == "next_observations" and not patterns and self.options.observations:
+            # The successors of chosen parts are the same parts of the group of successors.
+            patterns = tuple(pattern.split("/", 1)[-1] for pattern in self.options.observations)
+            if not all(matching(pattern, self._inside(group)) for pattern in patterns):
+                return None
+            patterns = tuple(f"{group}/{pattern}" for pattern in patterns)
+        keys = [key for pattern in patterns for key in self._find(role, pattern, group)] or [group]
+        if keys[0] is None:
+            return None
+        if role == "episode":
+            return np.asarray(self[keys[0]])
+        convert = _observations if "observations" in role else as_numbers
+        parts = {key: convert(key, self[key]) for key in keys if key is not None}
+        if len(parts) == 1:
+            return next(iter(parts.values()))
+        return self._join(role, {key.removeprefix(f"{group}/"): part for key, part in parts.items()})
+
+    def _find(self, role: str, pattern: str, group: str | None) -> list[str]:
+        found = matching(pattern, dict.fromkeys([*self.tops, *self.arrays]))
+        found = found or [f"{group}/{key}" for key in matching(pattern, self._inside(group))]
+        if not found:
+            raise InputError(f"{flag(role)} names {pattern!r}, but the keys are {listing(self.arrays, 30)}.")
+        return found
+
+    def _join(self, role: str, parts: dict[str, Any]) -> Observations:
+        """Several named arrays side by side, in the order named. Images stay apart, in a dict."""
+        stacked = bool(self.options.stacked)
+        if any(isinstance(part, dict) or part.ndim > 2 + stacked for part in parts.values()):
+            if role == "actions":
+                raise InputError(
+                    "Actions in several arrays must be vectors; or, if by episode, pass --stacked True."
+                )
+            return _observations(role, parts)
+        parts = {key: part if part.ndim == 2 + stacked else part[..., None] for key, part in parts.items()}
+        if len({part.shape[:-1] for part in parts.values()}) > 1:
+            shapes = {key: part.shape for key, part in parts.items()}
+            raise InputError(f"The arrays named by {flag(role)} differ in length: {shapes}.")
+        if role == "observations":
+            self.columns = tuple(f"{key}_{i}" for key, part in parts.items() for i in range(part.shape[-1]))
+        return np.concatenate(list(parts.values()), axis=-1)
+
+
+def _observations(name: str, value: Any) -> Observations:
+    return as_observations(name, value, as_numbers)
+
+
+def read_keyed(arrays: Mapping[str, Any], options: ReadOptions) -> Demos:
+    keys = Keys(arrays, options, Budget(options.max_gb))
+    fields = keys.step_fields()
+    for name, value in fields.items():
+        if "indices" not in keys or name != "terminals":
+            _require_rows(name, value)
+    if "indices" in keys and "acts" in keys:
+        return _imitation(fields, keys["indices"])
+    if "psistar" in keys:
+        return _our_own(fields, keys)
+    notes: list[str] = []
+    if "actions" not in fields and options.actions_file is None:
+        notes.append(f"Found no actions among the keys {listing(keys.tops)}. --actions names them.")
+    if is_stacked(fields) if options.stacked is None else options.stacked:
+        return unstack(fields, notes)
+
+    fields["columns"] = keys.columns
+    if (starts := keys.role("episode_starts")) is not None:
+        require_equal_rows({**fields, "episode_starts": np.atleast_1d(starts)})
+        last_rows = np.flatnonzero(np.append(as_flags("episode_starts", starts)[1:], True))
+        return Demos(**with_episodes(fields, last_rows, notes), notes=tuple(notes))
+    rows = count(fields["observations"])
+    ids, times = (_per_row(keys, role, rows) for role in ("episode", "time"))
+    if ids is None and times is None:
+        return Demos(**fields, notes=tuple(notes))
+    return group_rows(fields, ids, times, notes)
+
+
+def _require_rows(name: str, value: Observations) -> None:
+    if any(leaf.ndim == 0 or leaf.size == 0 for leaf in leaves(value).values()):
+        raise InputError(f"{name} has no rows: there is nothing to learn from.")
+
+
+def _per_row(keys: Keys, role: str, rows: int) -> np.ndarray | None:
+    """Episode ids or times. A key that only shares their name, such as a count of episodes, is passed over."""
+    values = keys.role(role)
+    if values is None or (values.shape[:1] != (rows,) and not keys.options.named(role)):
+        return None
+    if values.dtype.kind in "US":
+        return natural_ranks(values.reshape(-1))
+    values = as_column(role, values)
+    return values if values.dtype.kind == "f" else values.astype(np.int64, copy=False)
+
+
+def _imitation(fields: Fields, indices: Any) -> Demos:
+    """The imitation library's .npz: T + 1 observations an episode, and `indices` that cut the actions."""
+    cuts = as_numbers("indices", indices).reshape(-1)
+    rows = np.diff(cuts.astype(np.int64), prepend=0, append=count(fields["actions"]))
+    return with_final_observations(fields, rows)
+
+
+def with_final_observations(fields: Fields, rows: np.ndarray) -> Demos:
+    """Flat episodes of T + 1 observations, with one `terminal` each, as the imitation library keeps them."""
+    observations = fields["observations"]
+    terminal = as_flags("terminal", fields.pop("terminals", np.zeros(len(rows))))
+    if rows.min() < 1 or count(observations) != rows.sum() + len(rows) or len(terminal) != len(rows):
+        raise InputError(
+            f"obs has {count(observations):,} rows and terminal {len(terminal):,}, which does not fit "
+            f"{len(rows):,} episodes of {rows.sum():,} actions in all, each with one final observation."
+        )
+    now = np.arange(rows.sum()) + np.repeat(np.arange(len(rows)), rows)
+    fields |= {
+        "observations": take(observations, now),
+        "next_observations": take(take(observations, slice(1, None)), now),
+    }
+    note = "This format sets `terminal` at a time limit too: the task's step limit tells the two apart."
+    return Demos(**fields, episodes=Episodes(rows, rows, terminal * 1, whole=terminal), notes=(note,))
+
+
+def _our_own(fields: Fields, keys: Keys) -> Demos:
+    """The keys that `save_demos` adds where D4RL's cannot say everything."""
+    with damage("The record under the key 'psistar'"):
+        extras = keys["psistar"]
+        if "episodes/rows" in extras:
+            parts = {
+                key.removeprefix("episodes/"): value for key, value in extras.items() if "episodes/" in key
+            }
+            fields["episodes"] = Episodes(**parts)
+        if "has_next" in extras:
+            known = as_flags("has_next", extras["has_next"])
+            nested = {key.removeprefix("successors/"): value for key, value in extras.items()}
+            successors = extras.get("successors", nested)
+
+            def spread(leaf: np.ndarray, successors: np.ndarray) -> np.ndarray:
+                filled = leaf.astype(successors.dtype)
+                filled[known] = successors
+                return filled
+
+            fields["next_observations"] = each(spread, fields["observations"], successors)
+            fields["has_next"] = known
+        text = {name: tuple(map(str, extras.get(name, ()))) for name in ("env_id", "notes", "columns")}
+    env_id = registered(text["env_id"][0]) if text["env_id"] else None
+    return Demos(
+        **fields,
+        timesteps=extras.get("timesteps"),
+        env_id=env_id,
+        notes=text["notes"],
+        columns=text["columns"],
+    )

@@ -1,0 +1,89 @@
+"""Gymnasium spaces as flat dicts of leaves, and the spaces that data alone suggests."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from gymnasium import spaces
+
+from psistar.demos.arrays import BARE, as_matrix, leaves
+from psistar.demos.record import Demos
+from psistar.errors import InputError
+
+__all__ = ["infer_spaces", "leaf_spaces", "leaves"]
+
+LEAF_KINDS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+MOST_CHOICES = 256
+"""Whole numbers that span more than this are taken for quantities, not choices."""
+
+
+def walk_space(space: spaces.Space, path: str = "") -> Iterator[tuple[str, spaces.Space]]:
+    """Each leaf with its path, in the space's own order."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, member in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from walk_space(member, f"{path}/{key}" if path else str(key))
+    elif isinstance(space, LEAF_KINDS):
+        yield path or BARE, space
+    else:
+        raise InputError(
+            f"A {type(space).__name__} space{f' (at {path})' if path else ''} is not supported: wrap the task "
+            "so that it uses Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+        )
+
+
+def leaf_spaces(space: spaces.Space) -> dict[str, spaces.Space]:
+    """The leaves of a space, sorted by path as `leaves` sorts an observation's."""
+    found = dict(walk_space(space))
+    if not found:
+        raise InputError(f"The space {space} is empty: a policy needs something to observe.")
+    return {path: found[path] for path in sorted(found)}
+
+
+def infer_spaces(demos: Demos) -> tuple[spaces.Space, spaces.Space]:
+    """The observation and action spaces that the data suggests, for when no task declares them."""
+    if demos.actions is None:
+        raise InputError(
+            "The demonstrations hold no actions: name them with --actions, or give a task with --env."
+        )
+    rows, successors = demos.successors()
+    observed = {
+        path: _observation_space(leaf, then if len(rows) else leaf)
+        for (path, leaf), then in zip(
+            leaves(demos.observations).items(), leaves(successors).values(), strict=True
+        )
+    }
+    nested = isinstance(demos.observations, dict)
+    return spaces.Dict(observed) if nested else observed[BARE], _action_space(demos.actions)
+
+
+def _observation_space(values: np.ndarray, successors: np.ndarray) -> spaces.Space:
+    shape = values.shape[1:]
+    if values.dtype == np.uint8 and len(shape) == 3:
+        return spaces.Box(0, 255, shape, np.uint8)
+    if values.dtype.kind in "iu" and successors.dtype.kind in "iu" and not shape:
+        low, high = int(min(values.min(), successors.min())), int(max(values.max(), successors.max()))
+        if low >= 0 and high < MOST_CHOICES:
+            return spaces.Discrete(high + 1)
+    return spaces.Box(-np.inf, np.inf, shape or (1,), np.float32)
+
+
+def _action_space(actions: np.ndarray) -> spaces.Space:
+    """Choices if each column is a few whole numbers; else a Box that reaches as far as the expert did."""
+    shape = actions.shape[1:] or (1,)
+    matrix = as_matrix(actions)
+    low, high = matrix.min(axis=0).astype(float), matrix.max(axis=0).astype(float)
+    choices = high - low + 1
+    if (choices <= MOST_CHOICES).all() and (abs(low) < 2**31).all() and (matrix % 1 == 0).all():
+        # Choices are numbered one after another, while rounded quantities leave gaps.
+        dense = all(2 * len(np.unique(column)) >= n for column, n in zip(matrix.T, choices, strict=True))
+        if len(choices) == 1 and (dense or (actions.dtype.kind != "f" and actions.ndim == 1)):
+            return spaces.Discrete(int(choices[0]), start=int(low[0]))
+        if dense and low.min() == 0 and high.max() == 1:
+            return spaces.MultiBinary(shape[0] if len(shape) == 1 else shape)
+        if dense:
+            return spaces.MultiDiscrete(
+                choices.astype(int).reshape(shape), start=low.astype(int).reshape(shape)
+            )
+    # A constant column still needs an interval to live in.
+    margin = np.where(low == high, 1e-3 * np.maximum(abs(low), 1), 0)
+    bounds = np.stack([low - margin, high + margin]).astype(np.float32).reshape(2, *shape)
+    return spaces.Box(bounds[0], bounds[1])
