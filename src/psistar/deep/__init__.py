@@ -1,0 +1,1 @@
+"""The sampled methods: networks trained in one loop against a Gymnasium task."""

@@ -1,0 +1,69 @@
+"""Between the task's actions and the networks': numbers in [−1, 1], or one-hot choices."""
+
+import equinox as eqx
+import gymnasium as gym
+import numpy as np
+
+from psistar.deep.arrays import Array, clip, namespace
+from psistar.deep.distributions import factors
+from psistar.deep.fields import Field
+from psistar.errors import InputError
+
+SLACK = 3.0
+"""A policy may use this many times the demonstrated range of an action, within the task's bounds."""
+
+
+class Actions(eqx.Module):
+    field: Field = eqx.field(static=True)
+    low: Array
+    high: Array
+
+    @classmethod
+    def fit(cls, space: gym.Space, demonstrated: np.ndarray | None) -> "Actions":
+        spaces = gym.spaces
+        if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+            raise InputError(
+                f"actions must be Box, Discrete, MultiDiscrete or MultiBinary, and the task's are {space}. "
+                "Wrap the task so that its actions are one of these."
+            )
+        if not isinstance(space, spaces.Box):
+            return cls(Field.of("action", space), np.zeros(0, np.float32), np.zeros(0, np.float32))
+        field = Field("action", "real", tuple(map(int, space.shape)), str(space.dtype))
+        return cls(field, *_working_range(space, demonstrated))
+
+    def encode(self, actions: np.ndarray) -> np.ndarray:
+        """(N, *shape) in the task's units to (N, width)."""
+        flat = self.field.flatten(actions)
+        if self.field.kind == "choice":
+            return flat
+        span = self.high - self.low
+        return clip(2 * (flat - self.low) / np.where(span > 0, span, 1) - 1, -1.0, 1.0)
+
+    def decode(self, encoded: Array) -> Array:
+        """(N, width) to (N, *shape) in the task's units, never outside its bounds."""
+        xp, field = namespace(encoded), self.field
+        if field.kind == "choice":
+            chosen = [xp.argmax(part, axis=1, keepdims=True) for part in factors(encoded, field.sizes)]
+            flat = xp.concat(chosen, axis=1) + np.array(field.starts)
+        else:
+            flat = clip((encoded + 1) * ((self.high - self.low) / 2) + self.low, self.low, self.high)
+            flat = flat if "float" in field.dtype else xp.round(flat)
+        return xp.astype(xp.reshape(flat, (-1, *field.shape)), np.dtype(field.dtype))
+
+
+def _working_range(space: gym.spaces.Box, demonstrated: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Finite bounds inside the task's, so that loose or missing bounds do not set the scale of exploration."""
+    low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
+    bounded = (low > -1e6) & (high < 1e6)
+    centre, radius = np.clip(0, low, high), np.where(bounded, np.inf, 1.0)
+    if demonstrated is not None:
+        flat = demonstrated.reshape(len(demonstrated), -1)
+        least, most = flat.min(axis=0).astype(float), flat.max(axis=0).astype(float)
+        centre, radius = (least + most) / 2, np.where(most > least, (most - least) / 2, radius)
+    low, high = np.maximum(low, centre - SLACK * radius), np.minimum(high, centre + SLACK * radius)
+    low32, high32 = low.astype(np.float32), high.astype(np.float32)
+    # Rounding to float32 must not step outside float64 bounds.
+    return (
+        np.where(low32 < low, np.nextafter(low32, high32), low32),
+        np.where(high32 > high, np.nextafter(high32, low32), high32),
+    )

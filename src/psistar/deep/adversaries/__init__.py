@@ -1,0 +1,1 @@
+"""The reward player: each module is one choice of ψ."""

@@ -1,0 +1,47 @@
+"""Generative adversarial imitation learning (Ho & Ermon 2016): ψ* is the Jensen-Shannon divergence."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from psistar.deep.adversaries.discriminator import Discriminating, State
+from psistar.deep.adversaries.view import View
+from psistar.deep.arrays import Array
+from psistar.deep.buffer import Batch, Buffer
+from psistar.deep.networks import make_network
+from psistar.deep.players import Game, Reward
+
+
+class Discriminator(eqx.Module):
+    network: Any
+    view: View
+
+    def inputs(self, batch: Batch) -> Array:
+        return jax.lax.stop_gradient(self.view(batch))
+
+    def __call__(self, inputs: Array) -> Array:
+        return self.network(inputs)[:, 0]
+
+
+@dataclass(frozen=True)
+class GAIL(Discriminating):
+    """A discriminator tells the expert from the learner, and the learner is paid for fooling it."""
+
+    reward_form: Literal["logit", "softplus"] = "logit"
+    """The reward is the logit h, or the paper's −log(1 − σ(h)) = softplus(h)."""
+
+    def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
+        view = View.of(expert)
+        return self.start(
+            Discriminator(make_network(rng, view.layout, 1, self.hidden, self.activation, self.network), view)
+        )
+
+    def reward(self, state: State, batch: Batch) -> Reward:
+        discriminator = state.scorer.model
+        step, absorbing = discriminator(discriminator.inputs(batch)) + state.alive, state.absorbing
+        if self.reward_form == "softplus":
+            step, absorbing = jax.nn.softplus(step), jax.nn.softplus(absorbing)
+        return Reward(step, absorbing if self.absorbing else 0.0)

@@ -1,0 +1,155 @@
+"""Rewards that are linear in features, w·φ: FEM takes w from the ℓ2 ball, and GTAL from the simplex."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from psistar.deep.adversaries.view import View
+from psistar.deep.arrays import Array
+from psistar.deep.buffer import Batch, Buffer
+from psistar.deep.players import Game, Metrics, Reward
+from psistar.deep.ranges import Checked
+from psistar.deep.usercode import Code, resolve
+from psistar.demos.arrays import BARE
+from psistar.errors import InputError
+from psistar.weights import ball_weights, simplex_weights
+
+
+class Basis(NamedTuple):
+    """The fixed arrays behind φ."""
+
+    game: Game
+    view: View
+    mean: Array = 0.0
+    scale: Array = 1.0
+    frequencies: Array = None
+    phases: Array = None
+
+
+class State(NamedTuple):
+    basis: Basis
+    gap: Array
+    """μ_E − μ_π. Its last entry belongs to the absorbing state."""
+    weights: Array
+
+
+@dataclass(frozen=True)
+class Linear(Checked):
+    features: Code = None
+    """Your own φ(observations, actions) for a batch, in the task's units and in jax.numpy, as module:function."""
+    basis: Literal["fourier", "quadratic"] = "fourier"
+    """The built-in φ: the standardised inputs x with random Fourier features, or the paper's [x, (0.01x)², 1]."""
+    fourier_features: int = 256
+    """How many random Fourier features there are."""
+    batch_size: int = 1024
+    """Transitions from each side per estimate of the feature expectations."""
+    smoothing: float = 0.8
+    """How much of the last estimate each round keeps."""
+    absorbing_feature: float = 5.0
+    """The value of the feature that marks the absorbing state, where all others are 0."""
+
+    def weights(self, gap: Array) -> Array:
+        """The reward weights under which the expert is furthest ahead."""
+        raise NotImplementedError
+
+    def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
+        basis, examples = Basis(game, View.of(expert)), expert.spread()
+        x = np.asarray(self._inputs(basis, examples), np.float32)
+        if self.features or basis.view.beside == "action":
+            spread = x.std(axis=0)
+            # States are standardised already, and one-hot columns are best left as they are.
+            keep = np.arange(x.shape[1]) < (0 if self.features else examples.state.shape[1])
+            keep |= not self.features and bool(game.policy.actor.sizes)
+            basis = basis._replace(
+                mean=np.where(keep, 0, x.mean(axis=0)), scale=np.where(keep | (spread < 1e-6), 1, spread)
+            )
+        if not self.features and self.basis == "fourier":
+            # Wavelengths from a quarter of the demonstrations' radius up to all of it.
+            radius = math.sqrt(((x - basis.mean) / basis.scale).var(axis=0).sum()) or 1.0
+            sharpness = np.geomspace(1, 4, self.fourier_features) / radius
+            frequencies = rng.standard_normal((x.shape[1], self.fourier_features)) * sharpness
+            phases = rng.uniform(0, 2 * math.pi, self.fourier_features)
+            basis = basis._replace(
+                frequencies=frequencies.astype(np.float32), phases=phases.astype(np.float32)
+            )
+        size = 1 + jax.eval_shape(lambda batch: self._phi(basis, batch), examples).shape[1]
+        return State(basis, np.zeros(size, np.float32), np.zeros(size, np.float32))
+
+    def update(
+        self, state: State, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
+    ) -> tuple[State, Metrics]:
+        def expectations(side: Buffer, key: jax.Array) -> Array:
+            phi, absorbed = (
+                self._phi(state.basis, side.sample(key, self.batch_size)),
+                side.absorbed(game.discount),
+            )
+            return jnp.append((1 - absorbed) * phi.mean(axis=0), absorbed * self.absorbing_feature)
+
+        keys = jax.random.split(key)
+        latest = expectations(expert, keys[0]) - expectations(learner, keys[1])
+        gap = self.smoothing * state.gap + (1 - self.smoothing) * latest
+        weights = self.weights(gap)
+        return State(state.basis, gap, weights), {"feature_gap": weights @ gap}
+
+    def reward(self, state: State, batch: Batch) -> Reward:
+        return Reward(
+            self._phi(state.basis, batch) @ state.weights[:-1], state.weights[-1] * self.absorbing_feature
+        )
+
+    def _inputs(self, basis: Basis, batch: Batch) -> Array:
+        if self.features is None:
+            return basis.view(batch)
+        observations = jax.tree.map(jnp.asarray, batch.rows.observation)
+        actions = (
+            basis.game.policy.actions.decode(jnp.asarray(batch.action))
+            if basis.view.beside == "action"
+            else None
+        )
+        try:
+            phi = resolve(self.features)(observations.get(BARE, observations), actions)
+            return jnp.asarray(phi, jnp.float32).reshape(len(batch.state), -1)
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"the feature function failed with {type(error).__name__}: {str(error).splitlines()[0]} "
+                "It must map a batch of observations and actions to one row of features each, using jax.numpy."
+            ) from error
+
+    def _phi(self, basis: Basis, batch: Batch) -> Array:
+        x = (self._inputs(basis, batch) - basis.mean) / basis.scale
+        if self.features:
+            return x
+        if self.basis == "fourier":
+            waves = jnp.cos(x @ basis.frequencies + basis.phases) * math.sqrt(2 / self.fourier_features)
+            return jnp.concat([x / math.sqrt(x.shape[1]), 3 * waves], axis=1)
+        per_action = basis.view.beside == "action" and bool(basis.game.policy.actor.sizes)
+        x = batch.state if per_action else x
+        phi = jnp.concat([x, (0.01 * x) ** 2, jnp.ones_like(x[:, :1])], axis=1)
+        return (batch.action[:, :, None] * phi[:, None]).reshape(len(x), -1) if per_action else phi
+
+
+@dataclass(frozen=True)
+class FEM(Linear):
+    """Feature expectation matching (Abbeel & Ng 2004): it shrinks ‖μ_E − μ_π‖₂."""
+
+    def weights(self, gap: Array) -> Array:
+        return ball_weights(gap)
+
+
+@dataclass(frozen=True)
+class GTAL(Linear):
+    """Game-theoretic apprenticeship learning (Syed & Schapire 2008): it shrinks the worst feature's gap."""
+
+    sharpness: float = 5.0
+    """How strongly the weights favour the worst feature. A large value rewards that one alone."""
+
+    def weights(self, gap: Array) -> Array:
+        """On the simplex over [φ, −φ], so that overshooting the expert is a gap too."""
+        both = jnp.concat([gap, -gap])
+        up, down = jnp.split(simplex_weights(self.sharpness * both / (both.max() + 1e-12)), 2)
+        return up - down

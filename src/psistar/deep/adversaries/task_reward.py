@@ -1,0 +1,26 @@
+"""No adversary at all: plain reinforcement learning, which is how experts are made."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+
+from psistar.deep.buffer import Batch
+from psistar.deep.players import Game, Metrics, Reward
+
+
+@dataclass(frozen=True)
+class TaskReward:
+    """The environment's own reward."""
+
+    def init(self, rng: np.random.Generator, game: Game, expert: Any) -> None:
+        return None
+
+    def update(
+        self, state: None, key: jax.Array, game: Game, expert: Any, learner: Any
+    ) -> tuple[None, Metrics]:
+        return None, {}
+
+    def reward(self, state: None, batch: Batch) -> Reward:
+        return Reward(batch.rows.task_reward, 0.0)

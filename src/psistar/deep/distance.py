@@ -1,0 +1,109 @@
+"""How far some episodes are from the expert's occupancy. No reward is involved.
+
+    distance = energy distance between the live (state, action) pairs  +  ABSORBED_WEIGHT · (m_E − m_π)²
+
+m is the share of the horizon that is left after a termination. The energy distance is in units of the mean
+distance between two demonstrated pairs. What the expert's own variety would add to so small a sample is
+subtracted, so a perfect copy scores about 0.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from psistar.deep.envs import Leaves
+from psistar.deep.problem import Problem
+from psistar.deep.rollout import Episode
+from psistar.demos import End
+from psistar.demos.spaces import leaves
+
+MOST_POINTS = 800
+ABSORBED_WEIGHT = 5.0
+
+
+class Cloud(NamedTuple):
+    """Evenly spaced steps of some episodes."""
+
+    points: np.ndarray
+    episode: np.ndarray
+    within: float
+    """Mean distance between two of its points."""
+    variety: float
+    """How much further apart points are when they come from different episodes."""
+
+
+class Comparison(NamedTuple):
+    distance: float
+    ending_rate: float | None = None
+    """The expert's terminations per step, where the demonstrations do not say and these episodes suggest it."""
+
+
+def distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    squared = x @ (-2 * y.T)
+    squared += (x * x).sum(axis=1)[:, None]
+    squared += (y * y).sum(axis=1)
+    return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
+
+
+class Reference:
+    """The demonstrations, ready to be compared with."""
+
+    def __init__(self, problem: Problem) -> None:
+        demos = problem.demos
+        assert demos is not None
+        self._problem, self._with_actions = problem, demos.actions is not None
+        episodes = demos.episodes
+        rows = episodes.rows if episodes else np.array([len(demos)])
+        self._expert = self._cloud(leaves(demos.observations), demos.actions, rows)
+        self._unit = self._expert.within or 1.0
+        self._episodes = len(episodes) if episodes else 0
+        self.ends_known = bool(episodes and (episodes.ends != End.UNKNOWN).any())
+        self.horizon, self._absorbed = problem.limit, np.zeros(1)
+        if episodes and self.ends_known:
+            terminated, known = episodes.ends == End.TERMINATED, episodes.ends != End.UNKNOWN
+            # Past twice the expert's length all is absorbed, and past its last time limit nothing is known.
+            self.horizon = min(
+                problem.limit, int(np.where(terminated, 2 * episodes.steps, episodes.steps).max())
+            )
+            self._absorbed = self._left(episodes.steps, terminated)[known]
+
+    def compare(self, episodes: Sequence[Episode]) -> Comparison:
+        lengths = np.array([len(episode.actions) for episode in episodes])
+        terminated = np.array([episode.terminated for episode in episodes])
+        observations = jax.tree.map(lambda *parts: np.concatenate(parts), *(e.observations for e in episodes))
+        learner = self._cloud(observations, np.concatenate([e.actions for e in episodes]), lengths)
+        energy = (
+            2 * distances(self._expert.points, learner.points).mean() - self._expert.within - learner.within
+        )
+        sampling = 1 / len(episodes) + (1 / self._episodes if self._episodes else 0)
+        variety = self._expert.variety if self._episodes > 1 else learner.variety
+        live = max(0.0, (energy - variety * sampling) / self._unit)
+
+        if not self.ends_known and self._end_as_the_expert_would(episodes):
+            return Comparison(live, terminated.sum() / lengths.sum())
+        gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
+        noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
+        return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)))
+
+    def _end_as_the_expert_would(self, episodes: Sequence[Episode]) -> bool:
+        return False
+
+    def _left(self, lengths: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        return terminated * np.maximum(0, 1 - lengths / self.horizon)
+
+    def _cloud(self, observations: Leaves, actions: np.ndarray | None, lengths: np.ndarray) -> Cloud:
+        total = int(lengths.sum())
+        rows = np.linspace(0, total - 1, min(total, MOST_POINTS)).round().astype(int)
+        points = self._problem.encoder({path: leaf[rows] for path, leaf in observations.items()})
+        if self._with_actions and actions is not None:
+            points = np.concatenate([points, self._problem.actions.encode(actions[rows])], axis=1)
+        episode = np.searchsorted(np.cumsum(lengths), rows, side="right")
+        between, same = distances(points, points), episode[:, None] == episode
+        pairs, same_pairs = len(rows) * (len(rows) - 1), same.sum() - len(rows)
+        everything, among_same = between.sum(dtype=float), between[same].sum(dtype=float)
+        variety = 0.0
+        if 0 < same_pairs < pairs:
+            variety = max(0.0, (everything - among_same) / (pairs - same_pairs) - among_same / same_pairs)
+        return Cloud(points, episode, everything / max(pairs, 1), variety)

@@ -1,0 +1,79 @@
+"""Observations of any space as one standardised vector, for the policy, its critics, the adversary and export."""
+
+import equinox as eqx
+import gymnasium as gym
+import numpy as np
+
+from psistar.deep.arrays import Array, clip, namespace
+from psistar.deep.envs import Leaves
+from psistar.deep.fields import Field
+from psistar.demos.spaces import leaf_spaces
+
+Layout = tuple[tuple[int, ...], ...]
+"""The parts of a flat input, in order: (columns,) for numbers and (height, width, channels) for an image."""
+
+CLIP = 10.0
+"""Standard deviations. It keeps states far from every demonstration from dominating a batch."""
+
+MOST_VALUES = 20_000_000
+"""Statistics are taken from evenly spaced rows that hold at most this many values."""
+
+
+class Encoder(eqx.Module):
+    """Frozen once made, so that both sides of every comparison are measured alike."""
+
+    fields: tuple[Field, ...] = eqx.field(static=True)
+    mean: Array
+    scale: Array
+
+    @classmethod
+    def fit(cls, space: gym.Space, observations: Leaves) -> "Encoder":
+        """Standardise by the demonstrations."""
+        fields = _fields(space)
+        return cls._join(fields, [_moments(field, observations[field.path]) for field in fields])
+
+    @classmethod
+    def from_bounds(cls, space: gym.Space) -> "Encoder":
+        """With no demonstrations, map each bounded entry to [−2, 2] and leave the others as they are."""
+        fields, spaces = _fields(space), leaf_spaces(space)
+        return cls._join(fields, [_bound_moments(field, spaces[field.path]) for field in fields])
+
+    @classmethod
+    def _join(cls, fields: tuple[Field, ...], moments: list[tuple[np.ndarray, np.ndarray]]) -> "Encoder":
+        mean, scale = (np.concatenate(parts).astype(np.float32) for parts in zip(*moments, strict=True))
+        return cls(fields, mean, scale)
+
+    @property
+    def layout(self) -> Layout:
+        return tuple(field.layout for field in self.fields)
+
+    def __call__(self, observations: Leaves) -> Array:
+        """Leaves of shape (N, ...) to states of shape (N, columns)."""
+        parts = [field.flatten(observations[field.path]) for field in self.fields]
+        flat = parts[0] if len(parts) == 1 else namespace(parts[0]).concat(parts, axis=1)
+        return clip((flat - self.mean) / self.scale, -CLIP, CLIP)
+
+
+def _fields(space: gym.Space) -> tuple[Field, ...]:
+    return tuple(Field.of(path, leaf) for path, leaf in leaf_spaces(space).items())
+
+
+def _moments(field: Field, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if field.kind == "choice":
+        return np.zeros(field.width), np.ones(field.width)
+    flat = field.flatten(values[:: 1 + values.size // MOST_VALUES])
+    mean, spread = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
+    if field.kind == "image":  # one scale for all pixels, since most of them may never change
+        return mean, np.full(field.width, max(spread.max(), 1.0))
+    constant = spread <= 1e-6 * np.abs(mean) + 1e-12
+    return mean, np.where(constant, 1.0, spread)
+
+
+def _bound_moments(field: Field, space: gym.Space) -> tuple[np.ndarray, np.ndarray]:
+    if not isinstance(space, gym.spaces.Box):
+        return np.zeros(field.width), np.ones(field.width)
+    with np.errstate(over="ignore"):
+        low, high = field.flatten(np.stack([space.low, space.high])).astype(float)
+    bounded = (low < high) & (low > -1e6) & (high < 1e6)
+    low, high = np.where(bounded, low, -2), np.where(bounded, high, 2)
+    return (low + high) / 2, (high - low) / 4

@@ -1,0 +1,189 @@
+"""Several environments stepped together, with every autoreset convention reduced to one."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Protocol
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+
+from psistar.demos.spaces import leaf_spaces, leaves
+from psistar.errors import PsistarError, TrainingError
+
+Leaves = dict[str, Any]
+"""A batch of observations, one array per leaf of the space."""
+
+
+class Step(NamedTuple):
+    """What each environment answered. `observation` is the true successor, also where an episode ended."""
+
+    observation: Leaves
+    reward: np.ndarray
+    terminated: np.ndarray
+    ended: np.ndarray
+    real: np.ndarray
+    """False where the environment was idle or only resetting."""
+
+
+class Envs(Protocol):
+    count: int
+    observations: Leaves
+    """What the next actions will answer."""
+    steps: int
+    """Environment steps taken so far."""
+
+    def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
+        """Start an episode per seed. With `reseed`, an episode that ends is followed by another."""
+
+    def step(self, actions: np.ndarray) -> Step: ...
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """What `restore` needs to get back to this moment."""
+
+    def restore(self, snapshot: dict[str, np.ndarray], reseed: np.random.Generator) -> bool:
+        """Go on from a snapshot. False if that is impossible, and the environments must be reset."""
+
+
+def new_seeds(rng: np.random.Generator, count: int) -> list[int]:
+    return rng.integers(2**31, size=count).tolist()
+
+
+class ListEnvs:
+    """Plain environments. Every episode has its own seed, so replaying its actions restores it."""
+
+    def __init__(self, envs: list[gym.Env], limit: int) -> None:
+        self.count, self.steps = len(envs), 0
+        self._envs, self._limit = envs, limit
+        self._spaces = leaf_spaces(envs[0].observation_space)
+        self.observations = _blank(self._spaces, self.count)
+        self._seeds = [0] * self.count
+        self._histories: list[list[np.ndarray]] = [[] for _ in envs]
+        self._active = np.zeros(self.count, bool)
+        self._reseed: np.random.Generator | None = None
+
+    def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
+        self._reseed = reseed
+        self._active = np.arange(self.count) < len(seeds)
+        self.observations = _blank(self._spaces, self.count)
+        with _blame_the_task():
+            for index, seed in enumerate(seeds):
+                self._begin(index, seed)
+        _require_finite(self.observations)
+
+    def step(self, actions: np.ndarray) -> Step:
+        after, reward = _blank(self._spaces, self.count), np.zeros(self.count)
+        terminated, ended, real = np.zeros(self.count, bool), np.zeros(self.count, bool), self._active
+        with _blame_the_task():
+            for index in real.nonzero()[0].tolist():
+                history, action = self._histories[index], actions[index]
+                history.append(action)
+                observation, reward[index], finished, cut, _ = self._envs[index].step(action)
+                self.steps += 1
+                _write(after, index, observation)
+                if finished or cut or len(history) >= self._limit:
+                    terminated[index], ended[index] = finished, True
+            self.observations = {path: leaf.copy() for path, leaf in after.items()}
+            if self._reseed is None:
+                self._active = real & ~ended
+            else:
+                for index in ended.nonzero()[0].tolist():
+                    self._begin(index, *new_seeds(self._reseed, 1))
+        _require_finite(after)
+        return Step(after, reward, terminated, ended, real)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {
+            "seeds": np.array(self._seeds),
+            "lengths": np.array([len(history) for history in self._histories]),
+            "actions": np.array([action for history in self._histories for action in history]),
+        }
+
+    def restore(self, snapshot: dict[str, np.ndarray], reseed: np.random.Generator) -> bool:
+        self.reset(snapshot["seeds"].tolist(), reseed)
+        histories = np.split(snapshot["actions"], np.cumsum(snapshot["lengths"])[:-1])
+        with _blame_the_task():
+            for index, history in enumerate(histories):
+                for action in history:
+                    observation, _, finished, cut, _ = self._envs[index].step(action)
+                    if finished or cut:  # the task is not deterministic under its seed
+                        return False
+                    _write(self.observations, index, observation)
+                self._histories[index] = list(history)
+        return True
+
+    def _begin(self, index: int, seed: int) -> None:
+        self._seeds[index], self._histories[index] = seed, []
+        _write(self.observations, index, self._envs[index].reset(seed=seed)[0])
+
+
+class VectorEnvs:
+    """A Gymnasium vector env, in any autoreset mode. All its members always step."""
+
+    def __init__(self, env: VectorEnv) -> None:
+        self.count, self.steps = env.num_envs, 0
+        self._env = env
+        # Sync and async envs share their metadata with every env of the class, so their attribute comes first.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
+        self._spaces = leaf_spaces(env.single_observation_space)
+        self.observations = _blank(self._spaces, self.count)
+        self._resetting = np.zeros(self.count, bool)
+
+    def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
+        self._resetting = np.zeros(self.count, bool)
+        with _blame_the_task():
+            self.observations = self._copy(self._env.reset(seed=seeds[0])[0])
+
+    def step(self, actions: np.ndarray) -> Step:
+        real = ~self._resetting
+        with _blame_the_task():
+            observations, reward, terminated, truncated, info = self._env.step(actions)
+            ended = np.logical_or(terminated, truncated)
+            self.observations, after = self._copy(observations), self._copy(observations)
+            if self._mode is AutoresetMode.NEXT_STEP:
+                self._resetting = ended
+            elif self._mode is AutoresetMode.SAME_STEP:
+                for index in ended.nonzero()[0]:
+                    _write(after, index, info["final_obs"][index])
+            elif ended.any():
+                self.observations = self._copy(self._env.reset(options={"reset_mask": ended.copy()})[0])
+        self.steps += int(real.sum())
+        _require_finite(after)
+        return Step(after, np.array(reward, float), np.array(terminated, bool), ended, real)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def restore(self, snapshot: dict[str, np.ndarray], reseed: np.random.Generator) -> bool:
+        return False
+
+    def _copy(self, observations: Any) -> Leaves:
+        batch = _blank(self._spaces, self.count)
+        _write(batch, slice(None), observations)
+        return batch
+
+
+def _blank(spaces: dict[str, gym.Space], count: int) -> Leaves:
+    return {path: np.zeros((count, *(space.shape or ())), space.dtype) for path, space in spaces.items()}
+
+
+def _write(batch: Leaves, index: int | slice, observation: Any) -> None:
+    for path, leaf in leaves(observation).items():
+        batch[path][index] = leaf
+
+
+def _require_finite(observations: Leaves) -> None:
+    for path, leaf in observations.items():
+        if leaf.dtype.kind == "f" and not np.isfinite(leaf).all():
+            raise TrainingError(f"the task returned NaN or infinity in {path!r}. Fix the environment.")
+
+
+@contextmanager
+def _blame_the_task() -> Iterator[None]:
+    try:
+        yield
+    except PsistarError:
+        raise
+    except Exception as error:
+        raise TrainingError(f"the task failed with {type(error).__name__}: {error}") from error

@@ -1,0 +1,79 @@
+"""Proximal policy optimisation (Schulman et al. 2017)."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+
+from psistar.deep.arrays import Array
+from psistar.deep.buffer import Buffer
+from psistar.deep.descent import Trained, scan
+from psistar.deep.learners.on_policy import OnPolicy, Value
+from psistar.deep.players import CloningLoss, Metrics, RewardFunction
+from psistar.deep.policy import Actor, Policy
+
+
+class State(NamedTuple):
+    acting: Trained[Actor]
+    value: Value
+
+    @property
+    def actor(self) -> Actor:
+        return self.acting.model
+
+
+def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
+    """E[min(ρA, clip(ρ, 1 − ε, 1 + ε)·A)] for the ratio ρ = π(a|s) / π_old(a|s)."""
+    return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage).mean()
+
+
+@dataclass(frozen=True)
+class PPO(OnPolicy):
+    """Proximal policy optimisation: on-policy, with cheap updates."""
+
+    learning_rate: float = 5e-4
+    """Adam's step size for the actor."""
+    epochs: int = 10
+    """Passes of the actor over a round."""
+    clip: float = 0.2
+    """ε: a probability ratio further than this from 1 earns nothing more."""
+    max_gradient_norm: float = 0.5
+    """Longer gradients are scaled down to this."""
+
+    def init(self, rng: np.random.Generator, policy: Policy) -> State:
+        return State(Trained.start(policy.actor, self._optimiser()), self.new_value(rng, policy))
+
+    def update(
+        self, state: State, key: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
+    ) -> tuple[State, Metrics]:
+        value_key, order_key, cloning_key = jax.random.split(key, 3)
+        batch, advantage, value, metrics = self.estimate(state.value, state.actor, value_key, buffer, reward)
+        old = state.actor(batch.state)
+        old_log_prob = old.log_prob(batch.rows.draw)
+
+        def step(acting: Trained[Actor], inputs: tuple[Array, jax.Array]) -> tuple[Trained[Actor], Metrics]:
+            rows, key = inputs
+
+            def loss(actor: Actor) -> tuple[Array, Metrics]:
+                ratio = jnp.exp(actor(batch.state[rows]).log_prob(batch.rows.draw[rows]) - old_log_prob[rows])
+                cloning_loss = cloning(actor, key)
+                total = self.cloning_weight * cloning_loss - clipped_objective(
+                    ratio, advantage[rows], self.clip
+                )
+                return total, {
+                    "clipped": (jnp.abs(ratio - 1) > self.clip).mean(),
+                    "cloning_loss": cloning_loss,
+                }
+
+            return acting.step(self._optimiser(), loss)
+
+        order = self.minibatches(order_key, len(advantage), self.epochs)
+        acting, step_metrics = scan(step, state.acting, (order, jax.random.split(cloning_key, len(order))))
+        kl = old.kl(acting.model(batch.state)).mean()  # type: ignore[arg-type]
+        return State(acting, value), metrics | step_metrics | {"kl": kl}
+
+    def _optimiser(self) -> optax.GradientTransformation:
+        return optax.chain(optax.clip_by_global_norm(self.max_gradient_norm), optax.adam(self.learning_rate))

@@ -1,0 +1,71 @@
+"""Demonstrations and a task, checked against each other and put in the networks' terms."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from psistar.deep.actions import Actions
+from psistar.deep.buffer import Buffer, Transitions
+from psistar.deep.encoder import Encoder
+from psistar.deep.policy import Architecture, Policy
+from psistar.deep.rollout import single_precision
+from psistar.deep.tasks import Task
+from psistar.demos import Demos, End
+from psistar.demos.conform import conform
+from psistar.demos.spaces import infer_spaces, leaves
+
+DEFAULT_LIMIT = 1000
+"""Where a task has no step limit, episodes are cut here, or at twice the longest demonstration."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    demos: Demos | None
+    """None when the task's own reward is optimised."""
+    task: Task | None
+    """None for cloning without an environment."""
+    encoder: Encoder
+    actions: Actions
+
+    @classmethod
+    def of(cls, demos: Demos, task: Task | None) -> "Problem":
+        spaces = (task.observation_space, task.action_space) if task else infer_spaces(demos)
+        demos = conform(demos, *spaces, task.step_limit if task else None)
+        encoder = Encoder.fit(spaces[0], leaves(demos.observations))
+        return cls(demos, task, encoder, Actions.fit(spaces[1], demos.actions))
+
+    @classmethod
+    def without_demos(cls, task: Task) -> "Problem":
+        return cls(
+            None, task, Encoder.from_bounds(task.observation_space), Actions.fit(task.action_space, None)
+        )
+
+    @property
+    def limit(self) -> int:
+        """The longest that an episode may be."""
+        if self.task and self.task.step_limit:
+            return self.task.step_limit
+        episodes = self.demos.episodes if self.demos else None
+        return max(DEFAULT_LIMIT, 2 * int(episodes.steps.max()) if episodes else 0)
+
+    def new_policy(self, rng: np.random.Generator, design: Architecture) -> Policy:
+        return Policy.create(rng, self.encoder, self.actions, design)
+
+    def expert(self, successors: bool = False) -> Buffer:
+        """The demonstrations as a buffer. With `successors`, the rows that have one, if any do."""
+        demos = self.demos
+        assert demos is not None
+        terminated = np.zeros(len(demos), bool) if demos.terminals is None else demos.terminals
+        actions = None if demos.actions is None else self.actions.encode(demos.actions)
+        rows = Transitions(leaves(demos.observations), actions, None, terminated)
+        if successors and len((known := demos.successors())[0]):
+            rows = jax.tree.map(lambda column: column[known[0]], rows)._replace(
+                next_observation=leaves(known[1])
+            )
+        rows = jax.tree.map(lambda column: single_precision(column)[:, None], rows)
+        episodes = demos.episodes
+        rate = (episodes.ends == End.TERMINATED).sum() / episodes.steps.sum() if episodes else 0.0
+        return Buffer(
+            rows, self.encoder, np.array(len(rows.terminated), np.int32), np.array(rate, np.float32)
+        )

@@ -1,0 +1,78 @@
+"""Running a policy on the host: rounds of exploration to learn from, and whole episodes to judge by."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from psistar.deep.buffer import Transitions
+from psistar.deep.envs import Envs, Leaves, new_seeds
+from psistar.deep.policy import Policy
+
+
+class Collector:
+    """Keeps episodes going from one round to the next."""
+
+    def __init__(self, envs: Envs, rng: np.random.Generator) -> None:
+        self.envs, self.rng = envs, rng
+        self.first = np.ones(envs.count, bool)
+        self.needs_reset = True
+
+    def collect(self, policy: Policy, length: int) -> Transitions:
+        """`length` real transitions from each environment."""
+        envs = self.envs
+        if self.needs_reset:
+            envs.reset(new_seeds(self.rng, envs.count), reseed=self.rng)
+            self.first, self.needs_reset = np.ones(envs.count, bool), False
+        rows, real, counts = [], [], np.zeros(envs.count, int)
+        while counts.min() < length:
+            before = envs.observations
+            draw, action = policy.explore(before, self.rng)
+            step = envs.step(policy.actions.decode(action))
+            rows.append(
+                Transitions(before, action, step.observation, step.terminated, self.first, draw, step.reward)
+            )
+            real.append(step.real)
+            counts += step.real
+            self.first = step.ended | ~step.real
+        # An env that spent fewer calls on resetting has steps to spare, and what follows them starts afresh.
+        self.first |= counts > length
+        kept = np.argsort(~np.array(real), axis=0, kind="stable")[:length], np.arange(envs.count)
+        return jax.tree.map(lambda *column: single_precision(np.stack(column)[kept]), *rows)
+
+
+class Episode(NamedTuple):
+    observations: Leaves
+    actions: np.ndarray
+    next_observations: Leaves
+    rewards: np.ndarray
+    terminated: bool
+
+
+def play(
+    act: Callable[[Leaves], np.ndarray], envs: Envs, seeds: Sequence[int], horizon: int
+) -> list[Episode]:
+    """One episode per seed, each of at most `horizon` steps."""
+    episodes = []
+    for start in range(0, len(seeds), envs.count):
+        wave = seeds[start : start + envs.count]
+        envs.reset(wave)
+        playing, lengths = np.arange(envs.count) < len(wave), np.zeros(envs.count, int)
+        rows: list[Any] = []
+        while playing.any() and len(rows) < horizon:
+            before = envs.observations
+            actions = act(before)
+            step = envs.step(actions)
+            rows.append((before, actions, step.observation, step.reward, step.terminated))
+            lengths += playing
+            playing &= ~step.ended
+        *columns, terminated = jax.tree.map(lambda *column: np.stack(column), *rows)
+        for env, length in enumerate(lengths[: len(wave)]):
+            own = jax.tree.map(lambda column: column[:length, env], columns)  # noqa: B023
+            episodes.append(Episode._make((*own, bool(terminated[length - 1, env]))))
+    return episodes
+
+
+def single_precision(array: np.ndarray) -> np.ndarray:
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
