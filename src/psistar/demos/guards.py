@@ -14,6 +14,10 @@ import numpy as np
 from psistar.errors import InputError
 
 
+class FileError(InputError):
+    """Bad input whose message names its file."""
+
+
 class Budget:
     """Adds up the sizes that a file states, and refuses it before the memory is taken."""
 
@@ -84,3 +88,14 @@ def pickle_refusal(path: Path, key: str | None = None) -> InputError:
 def registered(env_id: object) -> str | None:
     """A task that a file names, only if Gymnasium knows it already: "module:Task-v0" would import code."""
     return env_id if isinstance(env_id, str) and env_id in gymnasium.registry else None
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Begin each error with the file that it is about, unless one was named further in."""
+    try:
+        yield
+    except FileError:
+        raise
+    except InputError as error:
+        raise FileError(f"{path}: {error}") from error.__cause__
