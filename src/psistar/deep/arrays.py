@@ -6,6 +6,8 @@ import equinox as eqx
 import jax
 import numpy as np
 
+from psistar.errors import TrainingError
+
 Array = Any
 """A NumPy array, a JAX array, or anything else with `__array_namespace__`."""
 
@@ -39,8 +41,12 @@ def with_arrays(tree: Tree, arrays: dict[str, np.ndarray]) -> Tree:
     )
 
 
-def all_finite(tree: Any) -> bool:
-    return all(np.isfinite(np.asarray(leaf)).all() for leaf in jax.tree.leaves(tree) if eqx.is_array(leaf))
+def require_finite(networks: Any, metrics: dict[str, Any]) -> None:
+    broken = [name for name, value in metrics.items() if not np.isfinite(value)]
+    arrays = jax.tree.leaves(eqx.filter(networks, eqx.is_array))
+    if broken or not all(np.isfinite(np.asarray(array)).all() for array in arrays):
+        what = broken[0] if broken else "a network's weights"
+        raise TrainingError(f"{what} stopped being finite. Try a lower learning rate.")
 
 
 def _name(path: Any) -> str:

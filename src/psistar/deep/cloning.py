@@ -1,15 +1,17 @@
 """Behaviour cloning: a baseline in its own right, and the other methods' warm start."""
 
 import dataclasses
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import numpy as np
 import optax
 
-from psistar.deep.arrays import Array, to_numpy
+from psistar.deep.arrays import Array, require_finite, to_numpy
 from psistar.deep.buffer import Batch, Buffer
 from psistar.deep.descent import Trained, scan
 from psistar.deep.networks import Activation
@@ -37,61 +39,80 @@ class Cloning(Checked):
 
     learning_rate: float = 2e-3
     """AdamW's step size."""
-    weight_decay: float = 0.1
-    """AdamW's weight decay."""
+    weight_decay: float | None = None
+    """AdamW's weight decay. By default it is 1 up to 200 pairs, and falls with the root of their number."""
     batch_size: int = 128
     """Pairs per update."""
     validation: float = 0.1
     """Share of the pairs held out to find how long to train. The last part of training uses them too."""
-    updates: int = 3000
-    """Most updates."""
-    patience: int = 1000
+    updates: int = 2000
+    """Most updates before that last part."""
+    patience: int = 2000
     """Updates without a lower validation loss after which the search ends."""
 
-    def fit(self, actor: Actor, expert: Buffer, rng: np.random.Generator) -> Fit:
-        """Train while the validation loss falls, then from the best actor on all pairs, at a falling rate."""
+    def fit(
+        self,
+        actor: Actor,
+        expert: Buffer,
+        rng: np.random.Generator,
+        out_of_time: Callable[[], bool] = lambda: False,
+    ) -> Fit:
+        """Train until the held-out pairs show overfitting, then briefly on all pairs at a falling rate."""
         order = rng.permutation(expert.capacity)
         held_out = min(int(self.validation * len(order)), MOST_VALIDATION_ROWS)
         training, validation = order[held_out:], order[: held_out or MOST_VALIDATION_ROWS]
+        decay = min(1, math.sqrt(200 / len(order))) if self.weight_decay is None else self.weight_decay
         expert = jax.device_put(expert)
 
         def epoch(
             trained: Trained[Actor], pool: np.ndarray, rate: float
-        ) -> tuple[Trained[Actor], float, float]:
+        ) -> tuple[Trained[Actor], Array, Array]:
             rows = rng.choice(pool, (UPDATES_PER_EPOCH, self.batch_size))
-            trained, *losses = _epoch(self, trained, expert, rows, validation, np.array(rate, np.float32))
-            return trained, *map(float, losses)  # type: ignore[return-value]
+            return _epoch(trained, expert, rows, validation, np.array([rate, decay], np.float32))
 
-        trained = best = Trained.start(actor, self.optimiser())
-        least, best_updates = np.inf, 0
-        for updates in range(UPDATES_PER_EPOCH, self.updates + UPDATES_PER_EPOCH, UPDATES_PER_EPOCH):
-            trained, _, validation_loss = epoch(trained, training, 1.0)
-            if validation_loss < least:
-                best, least, best_updates = trained, validation_loss, updates
-            if updates - best_updates >= self.patience or not np.isfinite(validation_loss):
+        trained = kept = Trained.start(actor, optax.adamw(self.learning_rate))
+        least, least_at, kept_at = np.full(len(validation), np.inf), 0, 0
+        for at in range(1, 1 + math.ceil(self.updates / UPDATES_PER_EPOCH)):
+            trained, _, losses = epoch(trained, training, self.learning_rate)
+            losses = np.asarray(losses)
+            if losses.mean() < least.mean():
+                least, least_at = losses, at
+            if not _clearly_worse(losses, least):
+                kept, kept_at = trained, at
+            if (at - least_at) * UPDATES_PER_EPOCH >= self.patience or out_of_time():
                 break
-        for rate in np.linspace(1, 0, 2 + best_updates // (2 * UPDATES_PER_EPOCH))[:-1]:
-            best, training_loss, _ = epoch(best, order, rate)
-        metrics = {"cloning_loss": training_loss} | ({"validation_loss": least} if held_out else {})
+        for rate in np.linspace(self.learning_rate, 0, 2 + kept_at // 2)[:-1]:
+            kept, loss, _ = epoch(kept, order, rate)
+            if out_of_time():
+                break
+        metrics = {"cloning_loss": float(loss)} | (
+            {"validation_loss": float(least.mean())} if held_out else {}
+        )
+        require_finite(kept.model, metrics)
         # Only the network learns here; weight decay alone would have moved the spread.
-        return Fit(dataclasses.replace(actor, network=to_numpy(best.model.network)), metrics)
+        return Fit(dataclasses.replace(actor, network=to_numpy(kept.model.network)), metrics)
 
-    def optimiser(self, rate: Any = 1.0) -> optax.GradientTransformation:
-        return optax.adamw(self.learning_rate * rate, weight_decay=self.weight_decay)
+
+def _clearly_worse(losses: np.ndarray, least: np.ndarray) -> bool:
+    """By two standard errors over the same pairs: a few held-out pairs are too noisy to take at their word."""
+    excess = losses - least
+    return not excess.mean() <= 2 * excess.std() / math.sqrt(len(excess))
 
 
 @eqx.filter_jit
 def _epoch(
-    settings: Cloning, trained: Trained[Actor], expert: Buffer, rows: Array, validation: Array, rate: Array
+    trained: Trained[Actor], expert: Buffer, rows: Array, validation: Array, rate_and_decay: Array
 ) -> tuple[Trained[Actor], Array, Array]:
+    """The trained actor, its mean training loss, and its loss on each held-out pair."""
+    optimiser = optax.adamw(rate_and_decay[0], weight_decay=rate_and_decay[1])
+
     def step(trained: Trained[Actor], rows: Array) -> tuple[Trained[Actor], Array]:
         batch = expert.at(rows, 0)
-        return trained.step(
-            settings.optimiser(rate), lambda actor: (loss := cloning_loss(actor, batch), loss)
-        )
+        return trained.step(optimiser, lambda actor: (loss := cloning_loss(actor, batch), loss))
 
     trained, loss = scan(step, trained, rows)
-    return trained, loss, cloning_loss(trained.model, expert.at(validation, 0))
+    held_out = expert.at(validation, 0)
+    return trained, loss, trained.model(held_out.state).cloning_loss(held_out.action)
 
 
 @dataclass(frozen=True)
@@ -99,10 +120,10 @@ class BC(Cloning):
     """Behaviour cloning alone. It needs no environment."""
 
     updates: int = 30_000
-    """Most updates."""
+    """Most updates before the last part of training."""
     hidden: tuple[int, ...] = (128, 128)
     """Layer sizes of the policy."""
-    activation: Activation = "tanh"
+    activation: Activation = "relu"
     """Its nonlinearity."""
     network: Code = None
     """Your own factory for it, as module:function."""

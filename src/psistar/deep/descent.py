@@ -49,6 +49,11 @@ def scan(step: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, inputs: 
     return eqx.combine(arrays, rest), jax.tree.map(lambda output: output.mean(axis=0), outputs)
 
 
+def move_toward(model: Model, goal: Model, share: float) -> Model:
+    """Polyak averaging."""
+    return jax.tree.map(lambda old, new: old + share * (new - old) if eqx.is_inexact_array(old) else old, model, goal)
+
+
 def select(condition: Array, chosen: Model, otherwise: Model) -> Model:
     return jax.tree.map(
         lambda a, b: jax.numpy.where(condition, a, b) if eqx.is_array(a) else a, chosen, otherwise

@@ -22,6 +22,11 @@ from psistar.demos.spaces import leaves
 MOST_POINTS = 800
 ABSORBED_WEIGHT = 5.0
 
+MATCHED = 0.004
+"""A distance this small ends a run that has no budget."""
+CLOSE = 0.02
+POOR = 0.1
+
 
 class Cloud(NamedTuple):
     """Evenly spaced steps of some episodes."""

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from psistar.demos.arrays import BARE
 from psistar.demos.spaces import leaf_spaces, leaves
 from psistar.errors import PsistarError, TrainingError
 
@@ -162,6 +163,22 @@ class VectorEnvs:
         batch = _blank(self._spaces, self.count)
         _write(batch, slice(None), observations)
         return batch
+
+
+def observation_at(space: gym.Space, batch: Leaves, row: int, path: str = "") -> Any:
+    """One observation of a batch, nested and typed as the task gives it."""
+    if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
+        members = space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space)
+        nested = {
+            key: observation_at(member, batch, row, f"{path}/{key}".lstrip("/")) for key, member in members
+        }
+        return nested if isinstance(space, gym.spaces.Dict) else tuple(nested.values())
+    return batch[path or BARE][row].astype(space.dtype)
+
+
+def as_stored(batch: Leaves) -> Any:
+    """Leaves as `Demos` holds them: one array, or a dict by path."""
+    return batch[BARE] if list(batch) == [BARE] else batch
 
 
 def _blank(spaces: dict[str, gym.Space], count: int) -> Leaves:

@@ -1,5 +1,6 @@
 """Checks of the policy as it trains, and the best one so far."""
 
+import contextlib
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,17 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from psistar.deep.arrays import named_arrays, with_arrays
-from psistar.deep.distance import Comparison
-from psistar.deep.envs import new_seeds
+from psistar.deep.distance import CLOSE, POOR, Comparison, Reference
+from psistar.deep.envs import Leaves, new_seeds
 from psistar.deep.policy import Policy
+from psistar.deep.problem import Problem
 from psistar.deep.rollout import Episode, play
 from psistar.deep.snapshot import Snapshot
-from psistar.deep.tasks import Task
-
-MATCHED = 0.004
-"""A distance this small ends a run that has no budget."""
-CLOSE = 0.02
-POOR = 0.1
 
 RUNGS = ((2, POOR), (4, CLOSE), (8, 0.0))
 """(episodes, distance): a check goes on to the next rung while it beats both that distance and the best."""
@@ -37,51 +33,86 @@ class Check(NamedTuple):
     """Environment steps of the whole run, when this check ended."""
 
 
+class OutOfTime(Exception):
+    pass
+
+
+def by_return(episodes: Sequence[Episode]) -> Comparison:
+    return Comparison(-mean_return(episodes))
+
+
+def mean_return(episodes: Sequence[Episode]) -> float:
+    return float(np.mean([episode.rewards.sum() for episode in episodes]))
+
+
 class Judge:
-    def __init__(
-        self, task: Task, compare: Callable[[Sequence[Episode]], Comparison], horizon: int, seed: int
-    ) -> None:
-        self._compare, self._horizon = compare, horizon
+    """It ranks policies by their distance from the demonstrations or, where there are none, by their return."""
+
+    def __init__(self, problem: Problem, seed: int) -> None:
+        assert problem.task is not None
+        reference = Reference(problem) if problem.demos else None
+        self._compare = reference.compare if reference else by_return
+        self.horizon = reference.horizon if reference else problem.limit
+        self.ends_known = reference.ends_known if reference else True
         self._rng = np.random.default_rng([seed, 1])
-        self._multiple = max(1, min(8, RUNG_HORIZON // horizon))
-        self._envs = task.envs(4, horizon)
-        self._together = self._envs.count if task.vector else 1
+        self._envs = problem.task.envs(4, self.horizon)
+        # Every member of a vector env steps, so its episodes come in whole waves.
+        self._wave = self._envs.count if problem.task.vector else 1
+        multiple = max(1, min(8, RUNG_HORIZON // self.horizon))
+        self._rungs = [
+            (math.ceil(count * multiple / self._wave) * self._wave, threshold if reference else math.inf)
+            for count, threshold in RUNGS
+        ]
         self.best: Check | None = None
         self.best_policy: Policy | None = None
+        self.best_episodes: list[Episode] = []
 
     @property
     def steps(self) -> int:
         return self._envs.steps
 
     @property
-    def most_steps(self) -> int:
-        """What a check can cost."""
-        waves = math.ceil(RUNGS[-1][0] * self._multiple / self._together)
-        return waves * self._together * self._horizon
+    def most_episodes(self) -> int:
+        return self._rungs[-1][0]
 
-    def check(self, policy: Policy, allowance: float, other_steps: int) -> Check | None:
+    def check(
+        self,
+        policy: Policy,
+        allowance: int,
+        other_steps: int,
+        out_of_time: Callable[[], bool] = lambda: False,
+    ) -> Check | None:
         """Play the policy for at most `allowance` steps, and keep it if it is the best. None if no episode fits."""
+
+        def act(observations: Leaves) -> np.ndarray:
+            if out_of_time():
+                raise OutOfTime
+            return policy.act(observations)
+
         episodes: list[Episode] = []
         limit, to_beat = self.steps + allowance, self.best.distance if self.best else math.inf
-        for count, threshold in RUNGS:
-            wanted = math.ceil(count * self._multiple / self._together) * self._together
-            while (more := self._affordable(wanted - len(episodes), limit - self.steps)) > 0:
-                episodes += play(policy.act, self._envs, new_seeds(self._rng, more), self._horizon)
+        for wanted, threshold in self._rungs:
+            with contextlib.suppress(OutOfTime):
+                while (more := min(wanted - len(episodes), self.affordable(limit - self.steps))) > 0:
+                    episodes += play(act, self._envs, new_seeds(self._rng, more), self.horizon)
             if not episodes:
                 return None
             distance, ending_rate = self._compare(episodes)
+            # A check that was cut short displaces no policy that was seen for longer.
             trusted = len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
-            if not trusted or distance >= min(threshold, to_beat):
+            if len(episodes) < wanted or distance >= min(threshold, to_beat):
                 break
         length = float(np.mean([len(episode.actions) for episode in episodes]))
-        task_return = float(np.mean([episode.rewards.sum() for episode in episodes]))
-        check = Check(distance, len(episodes), length, task_return, ending_rate, other_steps + self.steps)
+        check = Check(
+            distance, len(episodes), length, mean_return(episodes), ending_rate, other_steps + self.steps
+        )
         if trusted and distance < to_beat:
-            self.best, self.best_policy = check, policy
+            self.best, self.best_policy, self.best_episodes = check, policy, episodes
         return check
 
-    def _affordable(self, episodes: int, steps: float) -> int:
-        return int(min(episodes, self._together * (min(steps, 1e12) // (self._together * self._horizon))))
+    def affordable(self, steps: int) -> int:
+        """How many episodes surely fit in so many steps."""
+        return self._wave * (steps // (self._wave * self.horizon))
 
     def snapshot(self) -> Snapshot:
         facts = {"rng": self._rng.bit_generator.state, "steps": self.steps, "best": self.best}

@@ -9,17 +9,16 @@ import equinox as eqx
 import jax
 import numpy as np
 
-from psistar.deep.adversaries.task_reward import TaskReward
-from psistar.deep.arrays import Array, all_finite, named_arrays, to_numpy, with_arrays
+from psistar.deep.arrays import Array, named_arrays, require_finite, to_numpy, with_arrays
 from psistar.deep.buffer import Batch, Buffer, Transitions
 from psistar.deep.cloning import Cloning, cloning_loss
+from psistar.deep.descent import move_toward
 from psistar.deep.inverse import InverseModel
 from psistar.deep.players import Adversary, Game, Learner, Metrics
 from psistar.deep.policy import Actor, Policy
 from psistar.deep.problem import Problem
 from psistar.deep.rollout import Collector
 from psistar.deep.snapshot import Snapshot
-from psistar.errors import TrainingError
 
 
 class Players(NamedTuple):
@@ -82,6 +81,9 @@ class Loop:
         # A vector env may have to step past a round's end while some of its members reset.
         self.most_round_steps = self.round_steps * (2 if problem.task.vector else 1)
         self.policy: Policy = problem.new_policy(self._rng, learner.architecture)
+        """The policy that acts."""
+        self.averaged = self.policy
+        """A moving average of its weights. It is steadier, so it is the one to judge and keep."""
         self.game = Game(self.policy, learner.discount, learner.entropy_weight, self.round_steps)
 
         expert: Any = None
@@ -105,19 +107,19 @@ class Loop:
     def steps(self) -> int:
         return self._collector.envs.steps
 
-    def warm_start(self) -> dict[str, float]:
+    def warm_start(self, out_of_time: Callable[[], bool] = lambda: False) -> dict[str, float]:
         """Clone the expert, where cloning is on and there are actions to clone."""
         if self._cloning is None or self.players.inverse:
             return {}
-        actor, metrics = self._cloning.fit(self.policy.actor, self._expert, self._rng)
-        self._adopt(actor, metrics)
+        actor, metrics = self._cloning.fit(self.policy.actor, self._expert, self._rng, out_of_time)
+        self.policy = self.averaged = self.policy.with_actor(actor)
         self.players = self.players._replace(learner=self.learner.init(self._rng, self.policy))
         return metrics
 
     def __iter__(self) -> Iterator[dict[str, float]]:
         while True:
             fresh = self._collector.collect(self.policy, self._length)
-            if not isinstance(self.adversary, TaskReward):
+            if not getattr(self.adversary, "needs_task_reward", False):
                 fresh = fresh._replace(task_reward=None)
             if self._relabel:
                 fresh = self._relabel(fresh)
@@ -146,14 +148,12 @@ class Loop:
 
     def _finish_update(self) -> dict[str, float]:
         metrics = {name: float(value) for name, value in self._pending.items()}
-        self._adopt(to_numpy(self.players.learner.actor), metrics)
-        return metrics
-
-    def _adopt(self, actor: Actor, metrics: dict[str, float]) -> None:
-        broken = [name for name, value in metrics.items() if not np.isfinite(value)]
-        if broken or not all_finite(actor):
-            raise _diverged(broken[0] if broken else "the policy")
+        actor = to_numpy(self.players.learner.actor)
+        require_finite(actor, metrics)
         self.policy = self.policy.with_actor(actor)
+        rate = min(1.0, 2 * self.round_steps / self.schedule.check_every)
+        self.averaged = self.policy.with_actor(move_toward(self.averaged.actor, actor, rate))
+        return metrics
 
     def _compile(self) -> Any:
         rest = eqx.filter(self.players, eqx.is_array, inverse=True)
@@ -168,15 +168,14 @@ class Loop:
 
     def snapshot(self) -> Snapshot:
         """Everything that decides what happens next."""
-        if not all_finite((self.players, self._pending)):
-            raise _diverged("a network")
+        require_finite(self.players, self._pending)
         buffer, collector = self._buffer, self._collector
         held = buffer and jax.tree.map(
             lambda leaf: np.asarray(leaf)[: int(buffer.written)].copy(), buffer.rows
         )
         parts = {
             "players": self.players,
-            "actor": self.policy.actor,
+            "actors": (self.policy.actor, self.averaged.actor),
             "rows": held,
             "envs": collector.envs.snapshot(),
         }
@@ -193,7 +192,8 @@ class Loop:
     def restore(self, snapshot: Snapshot) -> None:
         facts, collector = snapshot.facts, self._collector
         self.players = with_arrays(self.players, snapshot.part("players"))
-        self.policy = self.policy.with_actor(with_arrays(self.policy.actor, snapshot.part("actor")))
+        actors = with_arrays((self.policy.actor,) * 2, snapshot.part("actors"))
+        self.policy, self.averaged = map(self.policy.with_actor, actors)
         if facts["written"]:
             held = Transitions.from_named(snapshot.part("rows"))
             self._buffer = Buffer.refilled(
@@ -204,7 +204,3 @@ class Loop:
         )
         collector.first, collector.envs.steps = np.array(facts["first"]), facts["steps"]
         self._rng.bit_generator.state, self._pending = facts["rng"], facts["pending"]
-
-
-def _diverged(what: str) -> TrainingError:
-    return TrainingError(f"{what} stopped being finite. Try a lower learning rate.")

@@ -20,7 +20,7 @@ RANGES = {
     **dict.fromkeys(("discount", "validation", "smoothing"), BELOW_ONE),
     **dict.fromkeys(("gae_lambda", "polyak"), FRACTION),
     **dict.fromkeys(("entropy_weight", "cloning_weight", "weight_decay", "gradient_penalty"), NOT_NEGATIVE),
-    **dict.fromkeys(("entropy_bonus", "damping", "warmup", "seed", "input_noise"), NOT_NEGATIVE),
+    **dict.fromkeys(("entropy_bonus", "damping", "warmup", "seed", "least_steps"), NOT_NEGATIVE),
 }
 
 

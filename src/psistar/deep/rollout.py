@@ -1,14 +1,19 @@
 """Running a policy on the host: rounds of exploration to learn from, and whole episodes to judge by."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import jax
 import numpy as np
 
 from psistar.deep.buffer import Transitions
-from psistar.deep.envs import Envs, Leaves, new_seeds
+from psistar.deep.envs import Envs, Leaves, as_stored, new_seeds
 from psistar.deep.policy import Policy
+from psistar.demos import Demos
+from psistar.demos.guards import registered
+from psistar.errors import TrainingError
 
 
 class Collector:
@@ -49,6 +54,10 @@ class Episode(NamedTuple):
     rewards: np.ndarray
     terminated: bool
 
+    def cut(self, steps: int) -> "Episode":
+        columns = jax.tree.map(lambda column: column[:steps], self[:4])
+        return Episode._make((*columns, self.terminated and len(self.actions) <= steps))
+
 
 def play(
     act: Callable[[Leaves], np.ndarray], envs: Envs, seeds: Sequence[int], horizon: int
@@ -72,6 +81,43 @@ def play(
             own = jax.tree.map(lambda column: column[:length, env], columns)  # noqa: B023
             episodes.append(Episode._make((*own, bool(terminated[length - 1, env]))))
     return episodes
+
+
+def as_demos(episodes: Sequence[Episode], env_id: str | None = None, rewards: bool = True) -> Demos:
+    """Whole episodes under D4RL's keys. Rewards are left out if the task's are not all finite."""
+    columns = jax.tree.map(
+        lambda *parts: single_precision(np.concatenate(parts)), *(each[:4] for each in episodes)
+    )
+    before, actions, after, paid = columns
+    terminals, timeouts = np.zeros((2, len(actions)), bool)
+    last_rows = np.cumsum([len(episode.actions) for episode in episodes]) - 1
+    terminals[last_rows] = [episode.terminated for episode in episodes]
+    timeouts[last_rows] = ~terminals[last_rows]
+    paid = paid if rewards and np.isfinite(paid).all() else None
+    return Demos(
+        as_stored(before), actions, as_stored(after), paid, terminals, timeouts, env_id=registered(env_id)
+    )
+
+
+def checked_action(act: Callable[[Any], Any], observation: Any, space: gym.Space, who: str) -> np.ndarray:
+    """What a user's function answers, as an action that the task can take."""
+    try:
+        answer = act(observation)
+        action = np.array(answer, dtype=float)
+    except Exception as error:
+        raise TrainingError(f"{who} failed with {type(error).__name__}: {error}") from error
+    shape = space.shape or ()
+    if action.shape != shape and not action.size == math.prod(shape) == 1:
+        raise TrainingError(
+            f"{who} returned shape {action.shape}, and the task's actions have shape {shape}."
+        )
+    action = action.reshape(shape)
+    if np.isfinite(action).all():
+        if isinstance(space, gym.spaces.Box):
+            return np.asarray(np.clip(action, space.low, space.high), space.dtype)
+        if (action % 1 == 0).all() and space.contains(action.astype(space.dtype)):
+            return action.astype(space.dtype)
+    raise TrainingError(f"{who} returned {answer!r}, which is not an action of {space}.")
 
 
 def single_precision(array: np.ndarray) -> np.ndarray:

@@ -57,6 +57,12 @@ class Task:
             return VectorEnvs(self.vector)
         return ListEnvs([self._spare.pop() if self._spare else self.make() for _ in range(count)], limit)
 
+    def wrap(self, wrapper: Callable[[Any], gym.Env]) -> None:
+        """Put every environment of this task inside a wrapper."""
+        self._spare = [wrapper(self.vector or self._spare[0])]
+        factory = self._factory
+        self._factory = lambda **kwargs: wrapper(factory(**kwargs))
+
     def close(self) -> None:
         while self._made and not self._borrowed:
             self._made.pop().close()

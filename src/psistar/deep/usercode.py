@@ -12,10 +12,19 @@ from psistar.errors import InputError
 Code = Callable[..., Any] | str | None
 
 
-def import_module(name: str) -> ModuleType:
-    """Import a user's module, from the working directory too."""
+def names_code(name: object) -> bool:
+    """Whether this is `module:function`, as opposed to a path or an object."""
+    return isinstance(name, str) and ":" in name and not os.path.exists(name)
+
+
+def search_working_directory() -> None:
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())
+
+
+def import_module(name: str) -> ModuleType:
+    """Import a user's module, from the working directory too."""
+    search_working_directory()
     try:
         return importlib.import_module(name)
     except Exception as error:

@@ -46,6 +46,9 @@ class AIRL(Discriminating):
     action_reward: bool = False
     """Let g depend on the action too. A reward of the state alone is what carries over to other dynamics."""
 
+    least_steps: int = 30_000
+    """Steps before a match may end the run. Cloning can match at once, when the reward is still unlearned."""
+
     needs_actions: ClassVar[bool] = True
     needs_successors: ClassVar[bool] = True
 

@@ -30,8 +30,8 @@ class Discriminator(eqx.Module):
 class GAIL(Discriminating):
     """A discriminator tells the expert from the learner, and the learner is paid for fooling it."""
 
-    reward_form: Literal["logit", "softplus"] = "logit"
-    """The reward is the logit h, or the paper's −log(1 − σ(h)) = softplus(h)."""
+    reward_form: Literal["softplus", "logit"] = "softplus"
+    """The reward is the paper's −log(1 − σ(h)) = softplus(h), or the logit h itself."""
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         view = View.of(expert)

@@ -11,10 +11,10 @@ import numpy as np
 from psistar.deep.adversaries.view import View
 from psistar.deep.arrays import Array
 from psistar.deep.buffer import Batch, Buffer
+from psistar.deep.envs import as_stored
 from psistar.deep.players import Game, Metrics, Reward
 from psistar.deep.ranges import Checked
 from psistar.deep.usercode import Code, resolve
-from psistar.demos.arrays import BARE
 from psistar.errors import InputError
 from psistar.weights import ball_weights, simplex_weights
 
@@ -110,7 +110,7 @@ class Linear(Checked):
             else None
         )
         try:
-            phi = resolve(self.features)(observations.get(BARE, observations), actions)
+            phi = resolve(self.features)(as_stored(observations), actions)
             return jnp.asarray(phi, jnp.float32).reshape(len(batch.state), -1)
         except InputError:
             raise

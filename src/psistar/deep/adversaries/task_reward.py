@@ -1,7 +1,7 @@
 """No adversary at all: plain reinforcement learning, which is how experts are made."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -14,6 +14,8 @@ from psistar.deep.players import Game, Metrics, Reward
 class TaskReward:
     """The environment's own reward."""
 
+    needs_task_reward: ClassVar[bool] = True
+
     def init(self, rng: np.random.Generator, game: Game, expert: Any) -> None:
         return None
 
@@ -24,3 +26,13 @@ class TaskReward:
 
     def reward(self, state: None, batch: Batch) -> Reward:
         return Reward(batch.rows.task_reward, 0.0)
+
+
+@dataclass(frozen=True)
+class NoReward(TaskReward):
+    """For a learner that is supervised."""
+
+    needs_task_reward: ClassVar[bool] = False
+
+    def reward(self, state: None, batch: Batch) -> Reward:
+        return Reward(0.0 * batch.terminated, 0.0)

@@ -12,7 +12,7 @@ import optax
 
 from psistar.deep.arrays import Array
 from psistar.deep.buffer import Buffer
-from psistar.deep.descent import Trained, scan, select
+from psistar.deep.descent import Trained, move_toward, scan, select
 from psistar.deep.networks import make_network
 from psistar.deep.players import CloningLoss, Metrics, RewardFunction, Schedule
 from psistar.deep.policy import Actor, Architecture, Policy
@@ -58,7 +58,7 @@ class SAC(Checked):
     """Adjust λ, from that start, so that the policy keeps a set entropy. For rewards of unknown scale."""
     cloning_weight: float = 30.0
     """Weight of the cloning loss that stays in the actor's."""
-    hidden: tuple[int, ...] = (128, 128)
+    hidden: tuple[int, ...] = (64, 64)
     """Layer sizes of the actor and the critics."""
     network: Code = None
     """Your own factory for those networks, as module:function."""
@@ -139,11 +139,7 @@ class SAC(Checked):
             return error, {"critic_loss": error, "value": q.mean(), "reward": (returns / steps).mean()}
 
         critics, metrics = state.critics.step(optax.adam(self.learning_rate), loss)
-        targets = jax.tree.map(
-            lambda old, new: old + self.polyak * (new - old) if eqx.is_inexact_array(old) else old,
-            state.targets,
-            critics.model,
-        )
+        targets = move_toward(state.targets, critics.model, self.polyak)
         return state._replace(critics=critics, targets=targets), metrics
 
     def _actor_step(

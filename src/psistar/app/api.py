@@ -1,0 +1,238 @@
+"""The calls that start and resume runs."""
+
+import dataclasses
+import os
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from psistar.app.driver import drive
+from psistar.app.folder import PathLike, RunFolder
+from psistar.app.loading import Run, load_policy, load_reward, load_run
+from psistar.app.settings import Stored, describe, file_hash
+from psistar.app.storage import read_json, write_json
+from psistar.deep.adversaries.task_reward import TaskReward
+from psistar.deep.budget import Budget
+from psistar.deep.cloning import Cloning
+from psistar.deep.dagger import DAgger
+from psistar.deep.players import Learner
+from psistar.deep.problem import Problem
+from psistar.deep.recipe import Method, Recipe, expert_learner
+from psistar.deep.reward import LearnedReward
+from psistar.deep.tasks import EnvLike, Task
+from psistar.deep.training import Training
+from psistar.deep.usercode import names_code
+from psistar.demos import conform, load_demos, save_demos
+from psistar.demos.guards import require
+from psistar.errors import InputError
+
+EXPERT_STEPS = 500_000
+
+
+def prepare(
+    demos: Any,
+    env: EnvLike | Task | None = None,
+    *,
+    method: Method | str | None = None,
+    learner: Learner | str | None = None,
+    cloning: Cloning | bool | None = None,
+    preset: str | None = None,
+    state_only: bool = False,
+    episodes: int | None = None,
+    stride: int = 1,
+    steps: int | None = None,
+    seconds: float | None = None,
+    stop_early: bool | None = None,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Training:
+    """Check everything and set a run up, without training. Iterate over the result to train by hand.
+
+    Args:
+        demos: `Demos`, or anything that `load_demos` takes.
+        env: An id, a factory or a vector env. By default the task that the file names, if any.
+        method: A method's name or settings, or your own adversary. GAIL, or BC where there is no task.
+        learner: A learner's name or settings, or your own. SAC by default.
+        cloning: False turns off every supervised use of the expert's actions. Or the warm start's settings.
+        preset: "paper" for Ho & Ermon's settings, wherever a method or learner is given by name or not at all.
+        state_only: Learn from observations alone.
+        episodes: Use only the first so many episodes.
+        stride: Use every so-manieth step of each.
+        steps: Most environment steps, those spent on choosing a policy included.
+        seconds: Most wall time.
+        stop_early: Stop on a match or a plateau. By default, only with neither `steps` nor `seconds`.
+        seed: One seed gives one result.
+        env_kwargs: Keyword arguments for the task.
+    """
+    started, budget = time.monotonic(), Budget(steps, seconds, stop_early)
+    demos = load_demos(demos)
+    env = demos.env_id if env is None else env
+    task = env if env is None or isinstance(env, Task) else Task(env, env_kwargs)
+    recipe = Recipe.choose(method, learner, cloning, seed, task.action_space if task else None, preset)
+    if task:  # before thinning, since the step limit can reveal where episodes end
+        demos = conform(demos, task.observation_space, task.action_space, task.step_limit)
+    demos = recipe.usable(demos.thin(episodes, stride, seed), task is not None, state_only)
+    return _training(Problem.of(demos, task), recipe, budget, started)
+
+
+def imitate(
+    demos: Any,
+    env: EnvLike | Task | None = None,
+    *,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+    tensorboard: bool = False,
+    **options: Any,
+) -> Run:
+    """Learn a policy from demonstrations.
+
+    Args:
+        demos: `Demos`, or anything that `load_demos` takes.
+        env: An id, a factory or a vector env.
+        out: A folder to keep the run in.
+        overwrite: Replace a run that is already there.
+        progress: Show a live line on a terminal.
+        tensorboard: Also log to TensorBoard, inside `out`.
+        **options: Those of `prepare`: method, learner, cloning, steps, seconds, seed and so on.
+    """
+    source = Path(demos) if isinstance(demos, str | os.PathLike) else None
+    return launch(prepare(demos, env, **options), out, overwrite, progress, tensorboard, source)
+
+
+def train_expert(
+    env: EnvLike,
+    *,
+    reward: LearnedReward | PathLike | None = None,
+    learner: Learner | str = "sac",
+    steps: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Reinforcement learning on the task's reward or, with `reward`, on an AIRL run's alone."""
+    training = prepare_expert(Task(env, env_kwargs), reward, learner, Budget(steps, seconds), seed)
+    return launch(training, out, overwrite, progress, reward=reward)
+
+
+def prepare_expert(
+    task: Task, reward: LearnedReward | PathLike | None, learner: Learner | str, budget: Budget, seed: int
+) -> Training:
+    recipe = Recipe(TaskReward(), expert_learner(learner, learned_reward=reward is not None), None, seed)
+    budget = Budget(EXPERT_STEPS) if budget.open_ended else budget
+    return Training(_expert_problem(task, reward), recipe, budget)
+
+
+def launch(
+    training: Training,
+    out: PathLike | None,
+    overwrite: bool = False,
+    progress: bool = True,
+    tensorboard: bool = False,
+    source: Path | None = None,
+    reward: LearnedReward | PathLike | None = None,
+) -> Run:
+    """Give a prepared run its folder, and train it."""
+    problem = training.problem
+    settings = describe(training, source if source and source.exists() else None, reward) | {
+        "tensorboard": tensorboard
+    }
+    if tensorboard:
+        if out is None:
+            raise InputError("TensorBoard's log goes into the run's folder. Give out= too.")
+        require("tensorboard", "tensorboard")
+    folder = None if out is None else RunFolder(out)
+    with ExitStack() as held:
+        if problem.task:
+            held.enter_context(closing(problem.task))
+        if folder:
+            folder.require_room(overwrite)
+            held.enter_context(folder.writing())
+            folder.require_room(overwrite)  # another process may have got there before the lock was ours
+            folder.clear()
+            write_json(folder.settings, settings)
+            if problem.demos:
+                save_demos(problem.demos, folder.demos)
+        return drive(training, settings, folder, progress)
+
+
+def resume(
+    run: PathLike,
+    env: EnvLike | None = None,
+    *,
+    steps: int | None = None,
+    seconds: float | None = None,
+    method: Method | None = None,
+    learner: Learner | None = None,
+    trust: bool = False,
+    progress: bool = True,
+) -> Run:
+    """Go on with a run from its last checkpoint, to its own budget or to a new total of `steps` or `seconds`.
+
+    `env`, `method` and `learner` are needed only where the run was given them as Python objects.
+    """
+    started, folder = time.monotonic(), RunFolder(run)
+    stored = Stored(folder, trust)
+    settings, extended = stored.values, steps is not None or seconds is not None
+    if (
+        not extended
+        and folder.result.exists()
+        and read_json(folder.result)["stopped"] not in (None, "interrupted")
+    ):
+        return load_run(run, getattr(learner or method, "network", None), trust)
+    budget = Budget(steps, seconds) if extended else Budget(**settings["budget"])
+    parts = method or stored.part("method"), learner or stored.part("learner"), stored.part("cloning")
+    with ExitStack() as held:
+        held.enter_context(folder.writing())
+        task = held.enter_context(closing(stored.task(env))) if settings["env"] else None
+        training = _training(_stored_problem(stored, task), Recipe(*parts, settings["seed"]), budget, started)
+        if checkpoint := folder.read_checkpoint():
+            training.restore(checkpoint)
+        settings["budget"] = vars(budget)
+        write_json(folder.settings, settings)
+        return drive(training, settings, folder, progress)
+
+
+def _training(problem: Problem, recipe: Recipe, budget: Budget, started: float) -> Training:
+    expert = recipe.method.expert if isinstance(recipe.method, DAgger) else None
+    if isinstance(expert, str | os.PathLike) and not names_code(expert):
+        recipe = dataclasses.replace(
+            recipe, method=dataclasses.replace(recipe.method, expert=str(Path(expert).resolve()))
+        )  # type: ignore[type-var]
+        return Training(problem, recipe, budget, started, oracle=load_policy(expert))
+    return Training(problem, recipe, budget, started)
+
+
+def _stored_problem(stored: Stored, task: Task | None) -> Problem:
+    about = stored.values["demos"]
+    if about is None:
+        assert task is not None
+        if isinstance(reward := stored.values["reward"], dict):
+            raise InputError("this run got its reward as a Python object, so it cannot be resumed.")
+        return _expert_problem(task, reward)
+    source = about["file"] and Path(about["file"])
+    if source and source.exists() and file_hash(source) != about["file_sha256"]:
+        raise InputError(
+            f"{source} has changed since this run began. Start a new run to learn from it as it is now, "
+            "or move it away to go on with the run's own copy of the demonstrations."
+        )
+    problem = Problem.of(load_demos(stored.folder.demos, max_gb=float("inf")), task)
+    if problem.demos is None or problem.demos.digest() != about["sha256"]:
+        raise InputError(
+            f"{stored.folder.demos} or the task has changed since this run began. Start a new run."
+        )
+    return problem
+
+
+def _expert_problem(task: Task, reward: LearnedReward | PathLike | None) -> Problem:
+    if reward is None:
+        return Problem.without_demos(task)
+    learned = reward if isinstance(reward, LearnedReward) else load_reward(reward)
+    task.wrap(learned.wrap)
+    # The reward knows the scale of the states that matter.
+    return Problem(None, task, learned.encoder, learned.actions)

@@ -1,0 +1,54 @@
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+import tyro
+
+from psistar.app.folder import RunFolder
+from psistar.app.loading import load_policy
+from psistar.app.options import Switch, TaskOptions, parse
+from psistar.app.settings import Stored
+from psistar.deep.evaluation import Evaluation, play_task
+from psistar.deep.rollout import as_demos
+from psistar.deep.tasks import Task
+from psistar.deep.usercode import names_code, resolve
+from psistar.demos import save_demos
+from psistar.errors import InputError
+from psistar.files import refuse_existing
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record(TaskOptions):
+    """Record demonstrations from a run's policy, or from any function of one observation."""
+
+    policy: tyro.conf.Positional[str]
+    """A run's folder, or module:function."""
+    out: Path
+    """The file to write."""
+    episodes: int = 10
+    """How many episodes to record."""
+    seed: int = 0
+    """The first episode's seed."""
+    sample: Switch = False
+    """Draw a run's actions from its policy, in place of taking the most likely ones."""
+    overwrite: Switch = False
+    """Replace --out if it exists."""
+    trust: Switch = False
+    """Import whatever code the run's settings name."""
+
+
+def main(argv: list[str]) -> None:
+    options, _ = parse(Record, "record", argv)
+    refuse_existing(options.out, options.overwrite)
+    if not names_code(options.policy):
+        policy = load_policy(options.policy, trust=options.trust)
+        task = Stored(RunFolder(options.policy), options.trust).task(options.env, options.kwargs)
+    elif options.env:
+        policy, task = resolve(options.policy), Task(options.env, options.kwargs)  # type: ignore[assignment]
+    else:
+        raise InputError("a function needs a task to act in. Name it with --env.")
+    with closing(task):
+        episodes = play_task(policy, task, options.episodes, options.seed, options.sample)
+    demos = as_demos(episodes, task.id)
+    save_demos(demos, options.out, options.overwrite)
+    print(f"Wrote {len(demos):,} steps to {options.out}: {Evaluation.of(episodes)}.")
