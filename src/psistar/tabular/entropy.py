@@ -1,0 +1,162 @@
+"""Maximum entropy (Ziebart et al. 2008) and maximum causal entropy (Ziebart et al. 2010)."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.sparse.linalg import lsqr
+
+from psistar.demos import Demos
+from psistar.errors import InputError
+from psistar.tabular.chain import FIX_FOR_ENDLESS, Chain, EndlessError
+from psistar.tabular.checks import DENSE_LIMIT, require_count
+from psistar.tabular.expert import Choices, Expert, expert_expectations
+from psistar.tabular.features import FeatureArray, Features
+from psistar.tabular.fit import Fit, as_history
+from psistar.tabular.identification import Identification
+from psistar.tabular.mdp import MDP
+from psistar.tabular.newton import lbfgs, newton
+from psistar.tabular.objectives import Agent, Likelihood, Matching, SquaredGap
+from psistar.tabular.planning import Bellman, soft_backup
+
+MAX_NEWTON_FEATURES = 1000
+MAX_NEWTON_NUMBERS = DENSE_LIMIT // 2
+Objective = Likelihood | Matching
+
+
+def max_causal_entropy(
+    mdp: MDP,
+    features: FeatureArray,
+    expert: Expert,
+    *,
+    names: Sequence[str] | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+) -> Fit:
+    """The weights of an agent with π = exp(Q − V), V = logsumexp Q and Q = w·φ + γE[V'].
+
+    Recorded choices are fitted by maximum likelihood, which also gives standard errors. A policy, an
+    occupancy measure or feature expectations are fitted by matching the feature expectations.
+
+    Args:
+        tolerance: the largest gradient per choice, or feature gap per unit of mass, as a share of that
+            feature's magnitude. The default is 1e-10 for a likelihood by Newton's method, and otherwise 1e-6.
+        max_iterations: by default 200 of Newton's method, or 2,000 of L-BFGS, which takes over past 1,000
+            features or 2²⁶ states × actions × features.
+    """
+    return _fit(mdp, Features(mdp, features, names), expert, True, tolerance, max_iterations)
+
+
+def max_entropy(
+    mdp: MDP,
+    features: FeatureArray,
+    expert: Expert,
+    *,
+    names: Sequence[str] | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+) -> Fit:
+    """As `max_causal_entropy`, but with Q = w·φ + log E[exp V'], and without standard errors.
+
+    This model ignores the discount, and needs a horizon or terminal states.
+    """
+    if mdp.discount != 1 and not isinstance(expert, Demos):
+        raise InputError(
+            "Maximum entropy (2008) has no discount, so it cannot match a discounted expert: give recorded "
+            "choices, or an MDP with a discount of 1 and a horizon or terminal states."
+        )
+    return _fit(mdp, Features(mdp, features, names), expert, False, tolerance, max_iterations)
+
+
+def _fit(
+    mdp: MDP, features: Features, expert: Expert, causal: bool, tolerance: float | None, cap: int | None
+) -> Fit:
+    dense_size = mdp.available.size * features.count
+    by_newton = features.count <= MAX_NEWTON_FEATURES and dense_size <= MAX_NEWTON_NUMBERS
+    if cap is None:
+        cap = 200 if by_newton else 2000
+    require_count("max_iterations", cap)
+    recorded = len(expert) if isinstance(expert, Demos) else 0
+    if tolerance is None:
+        tolerance = 1e-10 if by_newton and recorded else 1e-6
+    first = _objective(soft_backup(mdp, causal), features, expert, causal)
+    history, losses = [], []
+
+    def move(point: Objective, weights: np.ndarray) -> Objective:
+        return replace(point, agent=point.agent.at(weights))
+
+    def done(point: Objective) -> bool:
+        if isinstance(point, Likelihood):
+            history.append({"log-likelihood": -recorded * point.loss, "gradient": point.error})
+        else:
+            history.append({"feature gap": float(np.linalg.norm(point.gap))})
+        losses.append(point.loss)
+        # A gap that no weights can close would otherwise be chased to the cap.
+        stalled = isinstance(point, SquaredGap) and len(losses) > 10 and losses[-1] > 0.99 * losses[-11]
+        return point.error <= tolerance or len(history) > cap or stalled
+
+    last = (newton if by_newton else lbfgs)(first, move, features.magnitudes, done)
+    agent = last.agent
+    fit = Fit(
+        "Maximum causal entropy" if causal else "Maximum entropy (2008)",
+        agent.backup.mdp,
+        agent.policy,
+        last.error <= tolerance and agent.plan.converged,
+        as_history(history),
+        reward=features.reward(agent.weights),
+        weights=agent.weights,
+        features=features,
+        log_likelihood=-recorded * last.loss if recorded else None,
+        figures={"choices": recorded} if recorded else {},
+        backup=agent.backup,
+    )
+    if not fit.converged:
+        hint = "" if recorded else " No policy may be able to reach these feature expectations."
+        return replace(
+            fit, notes=(f"The fit stopped with an error of {last.error:.2g}, above {tolerance:g}.{hint}",)
+        )
+    if not by_newton:
+        return replace(
+            fit, notes=("At this size there are no standard errors, and no check of identification.",)
+        )
+    return replace(fit, **_inference(first, last, recorded))
+
+
+def _objective(backup: Bellman, features: Features, expert: Expert, causal: bool) -> Objective:
+    mdp = backup.mdp
+    if isinstance(expert, Demos):
+        counts = Choices.within(mdp, expert).counts(mdp, by_step=True)
+        return Likelihood(_first_agent(backup, features), counts / counts.sum(), causal)
+    target = expert_expectations(mdp, features, expert)
+    agent = _first_agent(backup, features)
+    mass = Chain(mdp, agent.policy).occupancy().sum() if mdp.undiscounted else mdp.mass
+    return (Matching if causal else SquaredGap)(agent, target, mass)
+
+
+def _first_agent(backup: Bellman, features: Features) -> Agent:
+    """The agent with zero weights or, if entropy alone would keep it going for ever, with a cost per step."""
+    with suppress(EndlessError):
+        return Agent(backup, features, np.zeros(features.count))
+    mdp = backup.mdp
+    step_cost = lsqr(features.matrix, -1.0 * (mdp.available & ~mdp.terminal[:, None]).ravel())[0]
+    for size in 2.0 ** np.arange(8):
+        with suppress(EndlessError):
+            return Agent(backup, features, size * step_cost)
+    raise InputError(
+        "Without a discount the sum over all paths is infinite, and these features cannot make every step "
+        f"cost: add a constant feature, or {FIX_FOR_ENDLESS} for the causal model."
+    )
+
+
+def _inference(first: Objective, last: Objective, recorded: int) -> dict[str, Any]:
+    features = last.agent.features
+    # A match stops at a loose tolerance, where the slope that is left says nothing of infinite weights.
+    slope = last.gradient if recorded else np.zeros(features.count)
+    found = Identification(features, first.information, last.information, slope)
+    result: dict[str, Any] = {"notes": found.statement()}
+    if isinstance(last, Likelihood) and last.causal:
+        result["covariance"] = found.covariance(last.hessian) / recorded
+        result["score_covariance"] = found.covariance(last.agent.score_moment(last.shares)) / recorded
+    return result
