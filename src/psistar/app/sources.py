@@ -2,6 +2,9 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any, NamedTuple
+
+from gymnasium import Space
 
 from psistar.demos import Demos, ReadOptions, load_demos
 
@@ -24,3 +27,19 @@ class Source(ReadOptions):
 
     def thin(self, demos: Demos, seed: int = 0) -> Demos:
         return demos.thin(self.episodes, self.stride, seed)
+
+
+class Declared(NamedTuple):
+    """What `conform` needs to know of a task."""
+
+    observation_space: Space
+    action_space: Space
+    step_limit: int | None
+
+
+def declared_by(env: str, kwargs: dict[str, Any]) -> Declared:
+    from psistar.deep.tasks import Task
+
+    task = Task(env, kwargs)
+    task.close()
+    return Declared(task.observation_space, task.action_space, task.step_limit)

@@ -83,7 +83,7 @@ def as_numbers(name: str, value: Any) -> np.ndarray:
 
 def _flaw(value: Any) -> str:
     """Why some rows do not make an array of numbers."""
-    if isinstance(value, list | tuple) or getattr(value, "ndim", 0):
+    if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.ndim):
         for index, row in enumerate(value):
             try:
                 array = np.asarray(row)

@@ -120,7 +120,7 @@ def _fit(name: str, values: np.ndarray, space: spaces.Space) -> np.ndarray:
     elif values.dtype == dtype:
         return values
     else:
-        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        low, high = np.iinfo(dtype.name).min, np.iinfo(dtype.name).max
     if values.dtype.kind == "f":
         refuse(name, values, values % 1 != 0, f"the task's space, {space}, takes whole numbers")
     refuse(name, values, (values < low) | (values > high), f"that is outside the task's space, {space}")
@@ -139,8 +139,8 @@ def _as_float(name: str, values: np.ndarray, dtype: np.dtype) -> np.ndarray:
 def _actions(actions: np.ndarray, space: spaces.Space, notes: list[str]) -> np.ndarray:
     if not isinstance(space, LEAF_KINDS):
         raise InputError(
-            f"{type(space).__name__} actions are not supported: wrap the task so that it takes Box, Discrete, "
-            "MultiDiscrete or MultiBinary actions."
+            f"{type(space).__name__} actions are not supported: wrap the task so that it takes Box, "
+            "Discrete, MultiDiscrete or MultiBinary actions."
         )
     if not isinstance(space, spaces.Box):
         return _fit("actions", actions, space)

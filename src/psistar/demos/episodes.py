@@ -75,7 +75,7 @@ class Episodes:
 def episodes_ending_at(
     last_rows: np.ndarray, terminals: np.ndarray | None, timeouts: np.ndarray | None, *, whole: bool = True
 ) -> Episodes:
-    """Episodes with known bounds, ended as the flags on their last rows say. Termination outranks a timeout."""
+    """Episodes with known bounds, ended as their last rows' flags say. Termination outranks a timeout."""
     rows = np.diff(last_rows, prepend=-1)
     ends = np.full(len(rows), End.UNKNOWN)
     if timeouts is not None:

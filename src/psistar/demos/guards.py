@@ -9,7 +9,6 @@ from types import ModuleType
 from typing import Any
 
 import gymnasium
-import numpy as np
 
 from psistar.errors import InputError
 
@@ -35,11 +34,11 @@ class Budget:
 
     def read(self, key: str, stored: Any) -> Any:
         """An array that is still on disk, such as an HDF5 dataset. What is in memory passes through."""
-        if not isinstance(stored, np.ndarray) and hasattr(stored, "read"):
+        if not hasattr(stored, "read"):
+            return stored
+        with damage(f"The array {key!r}"):
             self.claim(f"{key!r}, of shape {stored.shape},", math.prod(stored.shape) * stored.dtype.itemsize)
-            with damage(f"The array {key!r}"):
-                return stored.read()
-        return stored
+            return stored.read()
 
 
 @contextmanager

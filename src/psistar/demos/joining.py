@@ -1,6 +1,6 @@
 """Join separate episodes into rows, without making a transition from one episode into the next."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -34,14 +34,14 @@ class _Episode:
     whole: bool
 
 
-def join_episodes(sources: Iterable[Any]) -> dict[str, Any]:
+def join_episodes(sources: Iterable[Any], names: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of a `Demos` that holds these episodes."""
     episodes = []
     for index, source in enumerate(sources):
         try:
             episodes.append(_episode(_fields(source)))
         except InputError as error:
-            raise InputError(f"Episode {index}: {error}") from None
+            raise InputError(f"Episode {names[index] if names else index}: {error}") from None
     if not episodes:
         raise InputError("There are no episodes: there is nothing to learn from.")
 
@@ -101,7 +101,7 @@ def _episode(fields: dict[str, Any]) -> _Episode:
         observations, successors = take(observations, slice(-1)), take(observations, slice(1, None))
     elif "next_observations" in fields:
         successors = as_observations("next_observations", fields["next_observations"], _steps)
-    for name, value in {**given, "observations": observations, "next_observations": successors}.items():
+    for name, value in (*given.items(), ("observations", observations), ("next_observations", successors)):
         if value is not None and count(value) != steps:
             raise InputError(f"it has {steps:,} steps but {count(value):,} {name}.")
 

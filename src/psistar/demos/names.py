@@ -24,6 +24,9 @@ ALIASES = {
     "time": ("frame_index", "step", "timestep", "time_step", "step_index", "t", "frame", "time", "timestamp"),
 }
 
+COUNTERS = ("frame_index", "step", "timestep", "time_step", "step_index")
+"""Clocks that rise by one each step."""
+
 
 @lru_cache(maxsize=4096)
 def plain(name: str) -> str:

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -25,7 +25,7 @@ from psistar.errors import InputError
 
 __all__ = ["Demos", "End", "Episodes", "Observations"]
 
-ROW_CHECKS = {
+ROW_CHECKS: dict[str, Callable[[str, Any], Observations]] = {
     "observations": as_observations,
     "actions": as_rows,
     "next_observations": as_observations,
@@ -136,7 +136,8 @@ class Demos:
     def __repr__(self) -> str:
         grouping = f"in {len(self.episodes):,} episodes" if self.episodes else "independent"
         actions = None if self.actions is None else shapes(self.actions)
-        return f"Demos({len(self):,} rows {grouping}, observations {shapes(self.observations)}, actions {actions})"
+        held = f"observations {shapes(self.observations)}, actions {actions}"
+        return f"Demos({len(self):,} rows {grouping}, {held})"
 
     def noting(self, *notes: str) -> "Demos":
         """The same record with more notes. Nothing is checked twice."""

@@ -25,8 +25,8 @@ def walk_space(space: spaces.Space, path: str = "") -> Iterator[tuple[str, space
         yield path or BARE, space
     else:
         raise InputError(
-            f"A {type(space).__name__} space{f' (at {path})' if path else ''} is not supported: wrap the task "
-            "so that it uses Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of them."
+            f"A {type(space).__name__} space{f' (at {path})' if path else ''} is not supported: wrap "
+            "the task to use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
         )
 
 
@@ -85,5 +85,6 @@ def _action_space(actions: np.ndarray) -> spaces.Space:
             )
     # A constant column still needs an interval to live in.
     margin = np.where(low == high, 1e-3 * np.maximum(abs(low), 1), 0)
-    bounds = np.stack([low - margin, high + margin]).astype(np.float32).reshape(2, *shape)
+    largest = np.finfo(np.float32).max
+    bounds = np.clip([low - margin, high + margin], -largest, largest).astype(np.float32).reshape(2, *shape)
     return spaces.Box(bounds[0], bounds[1])

@@ -46,7 +46,7 @@ class Table:
         import duckdb
 
         self.path, self._max_gb = path, max_gb
-        offline = {"autoinstall_known_extensions": False, "temp_directory": ""}
+        offline: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
         self._database = duckdb.connect(config={**offline, "memory_limit": f"{max(2 * max_gb, 1):.0f}GB"})
         self._database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
 
@@ -64,6 +64,8 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column with this name, whatever its case and punctuation; or None."""
+        if name in self._columns:
+            return name
         found = [column for column in matching(name, self.names) if plain(column) == plain(name)]
         if len(found) > 1:
             raise FileError(f"{self.path}: {name!r} could mean any of the columns {listing(found)}.")
@@ -81,6 +83,10 @@ class Table:
     def is_numeric(self, name: str) -> bool:
         """Whether a column seems meant to hold numbers. `numbers` says if every row does."""
         return self._columns[self.find(name) or name].numeric
+
+    def is_named(self, name: str) -> bool:
+        """Whether the file names the column. Those it does not are called column_0, column_1, ..."""
+        return self._columns[self.find(name) or name].named
 
     def place(self, row: int) -> str:
         """Where a row is, for a message: "line 12"."""
@@ -170,7 +176,7 @@ class TextTable(Table):
 
     def _sniff_separator(self) -> str:
         # Without padding, one ragged row makes DuckDB settle on a single column.
-        options = f"""quote='"', null_padding=true, ignore_errors=true, all_varchar=true, sample_size={SAMPLE_ROWS}"""
+        options = f"""quote='"', null_padding=true, ignore_errors=true, sample_size={SAMPLE_ROWS}"""
         return self._database.execute(
             f"SELECT Delimiter FROM sniff_csv({_file(self.path)}, {options})"
         ).fetchall()[0][0]
@@ -183,7 +189,8 @@ class TextTable(Table):
             types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
             return (
                 f"""read_csv({_file(self.path)}, auto_detect=false, header=false, quote='"', escape='"', """
-                f"delim={_literal(separator)}, skip={head.skip}, columns={{{types}}}, hive_partitioning=false, "
+                f"delim={_literal(separator)}, skip={head.skip}, columns={{{types}}}, "
+                "hive_partitioning=false, "
                 f"compression='none', buffer_size=4194304, store_rejects=true, rejects_limit={MOST_REJECTS})"
             )
 
@@ -212,7 +219,8 @@ class TextTable(Table):
             raise
         # A line of nothing but separators is an empty row, however many it has.
         rejects = self._database.execute(
-            r"SELECT line, error_type::VARCHAR, regexp_full_match(csv_line, '[\s,;|\x1a]*') FROM reject_errors ORDER BY 3, 1"
+            r"SELECT line, error_type::VARCHAR, regexp_full_match(csv_line, '[\s,;|\x1a]*') AS blank "
+            "FROM reject_errors ORDER BY blank, line"
         ).fetchall()
         self._database.execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
         if rejects and (not rejects[0][2] or len(rejects) >= MOST_REJECTS):

@@ -66,13 +66,13 @@ class Keys:
             if not all(matching(pattern, self._inside(group)) for pattern in patterns):
                 return None
             patterns = tuple(f"{group}/{pattern}" for pattern in patterns)
-        keys = [key for pattern in patterns for key in self._find(role, pattern, group)] or [group]
-        if keys[0] is None:
+        keys = [key for pattern in patterns for key in self._find(role, pattern, group)]
+        if not (keys := keys or ([group] if group else [])):
             return None
         if role == "episode":
             return np.asarray(self[keys[0]])
         convert = _observations if "observations" in role else as_numbers
-        parts = {key: convert(key, self[key]) for key in keys if key is not None}
+        parts = {key: convert(key, self[key]) for key in keys}
         if len(parts) == 1:
             return next(iter(parts.values()))
         return self._join(role, {key.removeprefix(f"{group}/"): part for key, part in parts.items()})
@@ -106,18 +106,20 @@ def _observations(name: str, value: Any) -> Observations:
     return as_observations(name, value, as_numbers)
 
 
-def read_keyed(arrays: Mapping[str, Any], options: ReadOptions) -> Demos:
+def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndarray | None = None) -> Demos:
+    """`actions`, from a second file, take the place of any among the arrays."""
     keys = Keys(arrays, options, Budget(options.max_gb))
-    fields = keys.step_fields()
+    fields = keys.step_fields(tuple(role for role in STEP_ROLES if role != "actions" or actions is None))
+    if actions is not None:
+        fields["actions"] = actions
     for name, value in fields.items():
-        if "indices" not in keys or name != "terminals":
-            _require_rows(name, value)
+        _require_rows(name, value)
     if "indices" in keys and "acts" in keys:
         return _imitation(fields, keys["indices"])
     if "psistar" in keys:
         return _our_own(fields, keys)
     notes: list[str] = []
-    if "actions" not in fields and options.actions_file is None:
+    if "actions" not in fields:
         notes.append(f"Found no actions among the keys {listing(keys.tops)}. --actions names them.")
     if is_stacked(fields) if options.stacked is None else options.stacked:
         return unstack(fields, notes)
@@ -140,7 +142,7 @@ def _require_rows(name: str, value: Observations) -> None:
 
 
 def _per_row(keys: Keys, role: str, rows: int) -> np.ndarray | None:
-    """Episode ids or times. A key that only shares their name, such as a count of episodes, is passed over."""
+    """Episode ids or times. A key that only shares their name, such as a count, is passed over."""
     values = keys.role(role)
     if values is None or (values.shape[:1] != (rows,) and not keys.options.named(role)):
         return None

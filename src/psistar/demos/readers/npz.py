@@ -53,10 +53,10 @@ class StoredArray:
 
 
 def read_npy(path: Path, budget: Budget) -> np.ndarray:
-    return budget.read(path.name, StoredArray(path, None, partial(path.open, "rb"), path.stat().st_size))
+    return budget.read(path.name, StoredArray(path, None, lambda: path.open("rb"), path.stat().st_size))
 
 
-def read_npz(path: Path, options: ReadOptions) -> Demos:
+def read_npz(path: Path, options: ReadOptions, actions: np.ndarray | None) -> Demos:
     with damage("The archive"):
         archive = zipfile.ZipFile(path)
     with archive:
@@ -67,4 +67,4 @@ def read_npz(path: Path, options: ReadOptions) -> Demos:
             key: StoredArray(path, key, partial(archive.open, info), info.file_size)
             for key, info in members.items()
         }
-        return read_keyed(arrays, options)
+        return read_keyed(arrays, options, actions)
