@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from psistar.app.api import resume as resume
     from psistar.app.api import train_expert as train_expert
     from psistar.app.driver import Interrupted as Interrupted
+    from psistar.app.export import export_onnx as export_onnx
     from psistar.app.loading import Run as Run
     from psistar.app.loading import load_policy as load_policy
     from psistar.app.loading import load_reward as load_reward
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "app.api": ["imitate", "prepare", "resume", "train_expert"],
     "app.driver": ["Interrupted"],
+    "app.export": ["export_onnx"],
     "app.loading": ["Run", "load_policy", "load_reward", "load_run"],
     "deep.adversaries.airl": ["AIRL"],
     "deep.adversaries.gail": ["GAIL"],

@@ -1,0 +1,89 @@
+"""A policy as an ONNX file, which runs without psistar, JAX or Python."""
+
+import importlib.metadata
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from psistar.app.folder import PathLike, RunFolder
+from psistar.app.loading import Run, load_policy
+from psistar.app.storage import read_snapshot
+from psistar.deep.policy import Policy
+from psistar.demos.guards import require
+from psistar.errors import InputError
+from psistar.files import refuse_existing, replacing
+
+OWN_NETWORK = (
+    "this policy has a network of your own, and only psistar's networks can be written as ONNX. "
+    "Train without `network`, or deploy it in Python with psistar.load_policy."
+)
+
+
+class Port(NamedTuple):
+    """An input or the output of the graph. Its shape leaves out the batch axis."""
+
+    name: str
+    shape: tuple[int, ...]
+    dtype: str
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, ('batch', *self.shape)))}]"
+
+
+def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool = False) -> Path:
+    """Write a policy's most likely actions as ONNX, with its normaliser and action bounds inside.
+
+    Args:
+        policy: A policy, a run, a run's folder or a policy.safetensors.
+        out: The file to write.
+        overwrite: Replace it if it exists.
+    """
+    path = Path(out).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file, such as {path / 'policy.onnx'}.")
+    refuse_existing(path, overwrite)
+    onnx = require("onnx", "onnx")
+    from psistar.app.export.tracing import as_model, placeholder
+
+    policy = exportable(policy)
+    inputs, output = ports(policy)
+    observations = {port.name: placeholder(port.shape, port.dtype) for port in inputs}
+    model = as_model(observations, output.name, policy.act(observations))  # type: ignore[arg-type]
+    model.producer_name, model.producer_version = "psistar", importlib.metadata.version("psistar")
+    onnx.helper.set_model_props(model, {"psistar": json.dumps(policy.describe())})
+    with replacing(path) as draft:
+        draft.write_bytes(model.SerializeToString())
+    return path
+
+
+def exportable(source: Policy | Run | PathLike) -> Policy:
+    """The policy, unless its network is the user's own. That is seen before any of their code is imported."""
+    if isinstance(source, Policy | Run):
+        policy = source.policy if isinstance(source, Run) else source
+        if policy.actor.architecture.network is not None:
+            raise InputError(OWN_NETWORK)
+        return policy
+    folder = RunFolder(source)
+    file = folder.path if folder.path.is_file() else folder.policy
+    if file.is_file():
+        facts = read_snapshot(file).facts
+        if "architecture" not in facts:
+            raise InputError(f"{file} is not a policy. Give a run's folder, or its policy.safetensors.")
+        if facts["architecture"]["network"]:
+            raise InputError(OWN_NETWORK)
+    return load_policy(source)
+
+
+def ports(policy: Policy) -> tuple[list[Port], Port]:
+    """One input per leaf of the observation, and the action."""
+    # The policy rounds its input to float32 first of all, and many runtimes have no other kind of float.
+    inputs = [
+        Port(field.path, field.shape, "float32" if np.dtype(field.dtype).kind == "f" else field.dtype)
+        for field in policy.encoder.fields
+    ]
+    name = "action"
+    while any(port.name == name for port in inputs):
+        name = f"next_{name}"
+    return inputs, Port(name, policy.actions.field.shape, policy.actions.field.dtype)
