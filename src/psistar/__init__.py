@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from psistar.app.loading import load_policy as load_policy
     from psistar.app.loading import load_reward as load_reward
     from psistar.app.loading import load_run as load_run
+    from psistar.app.report import report as report
     from psistar.deep.adversaries.airl import AIRL as AIRL
     from psistar.deep.adversaries.gail import GAIL as GAIL
     from psistar.deep.adversaries.linear import FEM as FEM
@@ -50,6 +51,7 @@ _HOMES = {
     "app.driver": ["Interrupted"],
     "app.export": ["export_onnx"],
     "app.loading": ["Run", "load_policy", "load_reward", "load_run"],
+    "app.report": ["report"],
     "deep.adversaries.airl": ["AIRL"],
     "deep.adversaries.gail": ["GAIL"],
     "deep.adversaries.linear": ["FEM", "GTAL"],

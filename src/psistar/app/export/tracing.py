@@ -1,6 +1,6 @@
 """An array that writes down, as ONNX nodes, what is done to it.
 
-The policy's forward pass is written against `x.__array_namespace__()`, so running it on these gives its graph.
+The policy's forward pass is written against `x.__array_namespace__()`, so run on these it gives its graph.
 Each array carries a sample, on which NumPy works out the shape and type of every result.
 """
 

@@ -1,0 +1,68 @@
+"""One self-contained HTML page about some runs."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from psistar.app.folder import PathLike
+from psistar.app.loading import Run
+from psistar.app.report.film import Request, filming
+from psistar.app.report.runs import Record, fingerprint, group_runs, read_runs
+from psistar.deep.tasks import EnvLike
+from psistar.deep.usercode import Code
+from psistar.errors import InputError
+from psistar.files import refuse_existing, replacing
+
+MOST_PORTRAITS = 6
+"""Only so many groups of runs get an animation and an occupancy picture."""
+
+
+def report(
+    runs: Run | PathLike | Iterable[Run | PathLike],
+    out: PathLike | None = None,
+    overwrite: bool = False,
+    *,
+    animation: bool = True,
+    env: EnvLike | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
+    network: Code = None,
+    trust: bool = False,
+) -> Path:
+    """Write a page with the verdict, learning curves, occupancies, health and settings of some runs.
+
+    Args:
+        runs: A run or its folder, or several.
+        out: The file to write. By default report.html: in the run's folder for one run, and here for several.
+        overwrite: Replace a file that is not an earlier report of the same runs.
+        animation: Film the policy, where the task can render.
+        env: The task to film it on, in place of the run's own. Needed where that was a Python object.
+        env_kwargs: Keyword arguments for that task.
+        network: The factory of your own network, where it was a Python object.
+        trust: Import whatever code the runs' settings name.
+    """
+    records = read_runs([runs] if isinstance(runs, Run | str | os.PathLike) else runs)
+    path = _destination(records, out, overwrite)
+    groups = group_runs(records)
+    portrayed = groups[:MOST_PORTRAITS]
+    filmed = [group.typical for group in portrayed if animation]
+    requests = [Request(run, env, dict(env_kwargs or {}), network, trust) for run in filmed]
+    with filming(requests) as films:  # in other processes, while this one draws
+        from psistar.app.report.page import render
+
+        page = render(groups, portrayed, films)
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+    return path
+
+
+def _destination(records: list[Record], out: PathLike | None, overwrite: bool) -> Path:
+    own = records[0].folder.report if len(records) == 1 else None
+    path = Path(out).expanduser() if out is not None else own or Path("report.html")
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --out a file, such as {path / 'report.html'}.")
+    if path.is_file() and not (own and path.resolve() == own.resolve()):
+        with path.open("rb") as file:
+            same_runs = fingerprint(records).encode() in file.read(1000)
+        refuse_existing(path, overwrite or same_runs)
+    return path

@@ -1,0 +1,125 @@
+"""Putting the page together. The template escapes every value, so users' text stays text."""
+
+import importlib.metadata
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, NamedTuple
+
+import jinja2
+
+from psistar.app.outcome import ENDINGS
+from psistar.app.report import curves, words
+from psistar.app.report.film import Film
+from psistar.app.report.health import readings
+from psistar.app.report.occupancy import occupancy
+from psistar.app.report.plots import EXPERT, LEARNER, Picture, data_url, group_colour, house_style
+from psistar.app.report.runs import Group, Record, fingerprint
+from psistar.deep.distance import CLOSE
+
+SECTIONS = {
+    "run": "Run",
+    "demos": "Demonstrations",
+    "method": "Method",
+    "learner": "Learner",
+    "cloning": "Cloning",
+    "versions": "Versions",
+}
+CHARTS = {"progress": curves.PROGRESS, "health": curves.HEALTH, "internals": curves.INTERNALS}
+MATCHES = {"close": ("good", "Close match"), "rough": ("fair", "Rough match"), "poor": ("bad", "Poor match")}
+
+
+class Setting(NamedTuple):
+    name: str
+    values: list[str]
+    """One for each group, or just one if all agree."""
+
+
+def render(groups: list[Group], portrayed: list[Group], films: Mapping[Record, Future[Film]]) -> str:
+    runs = [run for group in groups for run in group.runs]
+    tasks = {run.task: [group for group in groups if group.runs[0].task == run.task] for run in runs}
+    with house_style():
+        charts = {
+            name: {task: curves.charts(members, metrics) for task, members in tasks.items()}
+            for name, metrics in CHARTS.items()
+        }
+        occupancies = {group: occupancy(group.typical) for group in portrayed}
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("psistar.app.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"number": words.number, "counted": words.counted, "badge": badge}
+    return templates.get_template("page.html").render(
+        runs=runs,
+        groups=groups,
+        tasks=tasks,
+        summary=summary(runs),
+        charts=charts,
+        occupancies=occupancies,
+        films={group: _animation(films[group.typical].result()) for group in portrayed if films},
+        readings={group: readings(group.runs) for group in groups},
+        settings=settings_tables(groups),
+        notes=_notes(runs),
+        close=CLOSE,
+        endings=ENDINGS,
+        colour=group_colour,
+        expert_colour=EXPERT,
+        learner_colour=LEARNER,
+        fingerprint=fingerprint(runs),
+        version=importlib.metadata.version("psistar"),
+    )
+
+
+def badge(run: Record) -> tuple[str, str]:
+    """A tone, and the verdict in a word or two."""
+    if run.outcome.match:
+        return MATCHES[run.outcome.match]
+    return "plain", "Unchecked" if run.outcome.policy_steps is None else "Trained on a reward"
+
+
+def summary(runs: Sequence[Record]) -> str:
+    if len(runs) == 1:
+        return runs[0].outcome.verdict if runs[0].rows else "The run has not reached its first check."
+    counts = Counter(badge(run)[1].lower() for run in runs)
+    kinds = (
+        f"{count} {kind}{'es' * (count > 1 and kind.endswith('match'))}"
+        for kind, count in counts.most_common()
+    )
+    return f"Of {len(runs)} runs: {', '.join(kinds)}."
+
+
+def settings_tables(groups: Sequence[Group]) -> dict[str, list[Setting]]:
+    """Every setting by section. Those on which the groups disagree come first, in a section with no name."""
+    flat = [[words.flatten(run.settings) for run in group.runs] for group in groups]
+    tables: dict[str, list[Setting]] = {title: [] for title in ("", *SECTIONS.values())}
+    for key in dict.fromkeys(key for group in flat for run in group for key in run):
+        section, _, name = key.partition(".")
+        if key in ("format", "demos.notes") or (section in SECTIONS and not name):
+            continue
+        values = [", ".join(dict.fromkeys(_value(run, key) for run in group)) for group in flat]
+        if len(set(values)) > 1:
+            tables[""].append(Setting(key, values))
+        else:
+            title, name = (SECTIONS[section], name) if section in SECTIONS else (SECTIONS["run"], key)
+            tables[title].append(Setting(name, values[:1]))
+    tables[""].sort(key=lambda row: ("–" in row.values, row.name.partition(".")[0]))
+    return {title: rows for title, rows in tables.items() if rows}
+
+
+def _value(settings: dict[str, Any], key: str) -> str:
+    if key not in settings:
+        return "–"
+    return words.setting(settings[key])[: 12 if key.endswith("sha256") else None]
+
+
+def _notes(runs: Sequence[Record]) -> list[str]:
+    notes = (note for run in runs if run.imitates for note in run.settings["demos"]["notes"])
+    return list(dict.fromkeys(map(words.without_folders, notes)))
+
+
+def _animation(film: Film) -> Picture:
+    source = data_url("image/webp", film.frames) if film.frames else ""
+    return Picture("The policy", source, words.without_folders(film.caption))

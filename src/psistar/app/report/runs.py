@@ -1,0 +1,185 @@
+"""The runs of a report: read, named, and grouped where they differ only in their seed."""
+
+import hashlib
+import json
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from psistar.app.folder import PathLike, RunFolder
+from psistar.app.loading import Run
+from psistar.app.outcome import Outcome
+from psistar.app.report.words import flatten, method_name, setting, without_folders
+from psistar.app.storage import read_json
+from psistar.demos import Demos, load_demos
+from psistar.errors import InputError
+
+RECIPE = ("env", "env_kwargs", "method", "learner", "cloning", "budget", "reward")
+"""Seeds of one experiment agree on these settings, and on their demonstrations."""
+MOST_DIFFERENCES = 2
+"""Groups that differ in more settings than this are named after their runs."""
+
+
+@dataclass(eq=False)
+class Record:
+    """What a run's folder says."""
+
+    name: str
+    folder: RunFolder
+    settings: dict[str, Any]
+    outcome: Outcome
+    rows: list[dict[str, Any]]
+
+    @classmethod
+    def read(cls, name: str, folder: RunFolder) -> "Record":
+        settings = folder.read_settings()
+        outcome = Outcome(**read_json(folder.result)) if folder.result.exists() else Outcome(None, 0, 0.0)
+        return cls(name, folder, settings, outcome, folder.read_metrics())
+
+    @cached_property
+    def demos(self) -> Demos | None:
+        return _load(self.folder.demos)
+
+    @cached_property
+    def played(self) -> Demos | None:
+        return _load(self.folder.played)
+
+    @property
+    def imitates(self) -> bool:
+        return self.settings["demos"] is not None
+
+    @property
+    def recorded_return(self) -> float | None:
+        return (self.settings["demos"] or {}).get("recorded_return")
+
+    @property
+    def task(self) -> str:
+        env, kwargs = self.settings["env"], self.settings["env_kwargs"]
+        name = without_folders(env) if isinstance(env, str) else "A Python task" if env else "No task"
+        arguments = ", ".join(f"{key}={setting(value)}" for key, value in kwargs.items())
+        return f"{name} ({arguments})" if arguments else name
+
+    @property
+    def return_label(self) -> str:
+        return "Learned return" if self.settings["reward"] else "Task return"
+
+    def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
+        """The steps of the checks that measured something, and its values."""
+        pairs = np.array([(row["steps"], row.get(metric)) for row in self.rows], float).reshape(-1, 2)
+        steps, values = pairs[np.isfinite(pairs[:, 1])].T
+        return steps, values
+
+
+@dataclass(eq=False)
+class Group:
+    """Runs that differ only in their seed."""
+
+    runs: list[Record]
+    index: int
+    label: str = ""
+
+    @property
+    def typical(self) -> Record:
+        """The median run; of two in the middle, the worse."""
+
+        def badness(run: Record) -> float:
+            score = run.outcome.distance if run.imitates else run.outcome.task_return
+            return math.inf if score is None else score if run.imitates else -score
+
+        return sorted(self.runs, key=badness)[len(self.runs) // 2]
+
+
+def read_runs(runs: Iterable[Run | PathLike]) -> list[Record]:
+    folders: dict[Path, RunFolder] = {}
+    for run in runs:
+        if (path := run.path if isinstance(run, Run) else run) is None:
+            raise InputError("this run was kept in no folder. Train with out= to get a report.")
+        folder = RunFolder(path)
+        folders.setdefault(folder.path.resolve(), folder)
+    if not folders:
+        raise InputError("there is nothing to report on. Name one run's folder, or several.")
+    return [Record.read(_name(path, folders), folder) for path, folder in folders.items()]
+
+
+def fingerprint(records: Iterable[Record]) -> str:
+    """It lets an earlier report of the same runs be told from any other file."""
+    identities = sorted(json.dumps([run.name, run.task, run.settings["seed"]]) for run in records)
+    return hashlib.sha256(os.fsencode("".join(identities))).hexdigest()
+
+
+def group_runs(records: list[Record]) -> list[Group]:
+    groups: list[Group] = []
+    for record in records:
+        if group := next((each for each in groups if _same_but_for_seed(each.runs[0], record)), None):
+            group.runs.append(record)
+        else:
+            groups.append(Group([record], len(groups)))
+    labels = [_label(group, groups) for group in groups]
+    for group, label in zip(groups, labels, strict=True):
+        clash = sum(
+            (other.runs[0].task, name) == (group.runs[0].task, label)
+            for other, name in zip(groups, labels, strict=True)
+        )
+        group.label = label if clash == 1 else f"{label} ({group.runs[0].name})"
+    return groups
+
+
+def _load(path: Path) -> Demos | None:
+    return load_demos(path) if path.exists() else None
+
+
+def _name(path: Path, paths: Iterable[Path]) -> str:
+    """The shortest end of a path that no other has."""
+    depth = 1
+    while any(other != path and other.parts[-depth:] == path.parts[-depth:] for other in paths):
+        depth += 1
+    return "/".join(path.parts[1:][-depth:])
+
+
+def _same_but_for_seed(a: Record, b: Record) -> bool:
+    if any(a.settings[key] != b.settings[key] for key in RECIPE):
+        return False
+    ours, theirs = a.settings["demos"], b.settings["demos"]
+    if not (ours and theirs) or ours["sha256"] == theirs["sha256"]:
+        return bool(ours) == bool(theirs)
+    # The seed also picks the offsets at which demonstrations are thinned, which may cost an episode one row.
+    return (
+        a.settings["seed"] != b.settings["seed"]
+        and all(
+            ours[key] == theirs[key] for key in ("file_sha256", "episodes", "recorded_return", "state_only")
+        )
+        and abs(ours["rows"] - theirs["rows"]) <= (ours["episodes"] or 1)
+        and (stride := _stride(a)) == _stride(b)
+        and bool(ours["file_sha256"] or stride > 1)
+    )
+
+
+def _stride(run: Record) -> int:
+    if run.demos is None or run.demos.timesteps is None:
+        return 1
+    return int(np.diff(run.demos.timesteps)[np.diff(run.demos.timesteps) > 0].max(initial=1))
+
+
+def _label(group: Group, groups: list[Group]) -> str:
+    """The method, and what sets the group apart from others with that method and task."""
+    run = group.runs[0]
+    method = method_name(run.settings)
+    rivals = [
+        flatten(other.settings)
+        for other in (each.runs[0] for each in groups)
+        if (other.task, method_name(other.settings)) == (run.task, method)
+    ]
+    own = flatten(run.settings)
+    differences = [
+        f"{key.removeprefix('budget.')}={setting(value)}"
+        for key, value in own.items()
+        if (key.partition(".")[0] in RECIPE or key in ("demos.episodes", "demos.rows", "demos.file"))
+        and any(rival.get(key, value) != value for rival in rivals)
+    ]
+    return ", ".join([method, *differences]) if len(differences) <= MOST_DIFFERENCES else method
