@@ -173,6 +173,16 @@ def test_a_small_file_that_claims_a_huge_array_is_refused_by_its_stated_size(tmp
     assert peak < 10e6
 
 
+def test_a_header_that_claims_to_be_huge_is_not_allocated(tmp_path):
+    (tmp_path / "a.npy").write_bytes(b"\x93NUMPY\2\0\xff\xff\xff\x7f{}")
+    tracemalloc.start()
+    with pytest.raises(InputError, match="damaged"):
+        load_demos(tmp_path / "a.npy")
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10e6
+
+
 def test_the_size_limit_is_on_the_sum_of_the_arrays(load):
     arrays = {"observations": np.zeros(1000), "actions": np.zeros(1000)}
     assert len(load(arrays, max_gb=17e-6)) == 1000

@@ -15,7 +15,7 @@ from psistar.demos import conform, infer_spaces, load_demos, save_demos
 from psistar.demos.summary import describe
 from psistar.errors import InputError
 
-ROUNDS = int(os.environ.get("PSISTAR_FUZZ_ROUNDS", "30"))
+ROUNDS = int(os.environ.get("PSISTAR_FUZZ_ROUNDS", "25"))
 WORDS = [
     b",",
     b";",

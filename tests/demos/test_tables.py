@@ -49,6 +49,7 @@ SPELLINGS = {
     "spreadsheet title": ["Pendulum log,,,,", ",,,,", HEADER, *ROWS],
     "empty rows": ["", HEADER, "", *ROWS[:5], ",,,,", "  ", *ROWS[5:], ",,", ""],
     "row index": ["," + HEADER, *(f"{index},{row}" for index, row in enumerate(ROWS))],
+    "mixed line ends": [HEADER + "\r", *ROWS[:6], ROWS[6] + "\r", *ROWS[7:]],
     "remarks": [HEADER + ",remark", ROWS[0] + ',"two\nlines, here"', *(row + "," for row in ROWS[1:])],
     "text ids": [HEADER, *(f"run{8 + int(row[0])}{row[1:]}" for row in reversed(ROWS))],
     "timestamps": [HEADER, *(f"{row[0]},2024-05-01 10:00:0{row[2:]}" for row in reversed(ROWS))],
@@ -86,6 +87,8 @@ def test_a_bad_row_is_reported_with_its_line(text_file, row, message):
         ([HEADER, *ROWS, "2,4,20"], "line 14 .*cut short"),
         (["1.5 2.5", "1.5  2.5 3.5", "1.5 2.5 3.5"], "line 1 has 2 cells"),
         ([HEADER], "no rows"),
+        (["x,v,action", "(3.5),1,0"], r"'x' has '\(3.5\)'"),
+        (["x,v,action", "12 m,1,0"], "'x' has '12 m'"),
         (["obs,obs,action", "1,2,3"], "Two columns are called 'obs'"),
         (["obs,action,done", "1,2,3"], "'done' has 3 in line 2"),
         (["name,action", "a,1"], "no observations among the columns name, action"),
@@ -143,6 +146,10 @@ def test_two_bare_matrices(text_file):
     assert demos.episodes is None
     with pytest.raises(InputError, match="2 rows but actions has 3"):
         load_demos(states, actions_file=text_file("0", "1", "1"))
+
+
+def test_a_bare_matrix_with_decimal_commas(text_file):
+    assert load_demos(text_file("-0,5;2,25", "1,5;3,0")).observations.tolist() == [[-0.5, 2.25], [1.5, 3]]
 
 
 def test_a_header_of_column_numbers_is_not_a_row(text_file):

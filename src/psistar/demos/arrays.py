@@ -158,3 +158,22 @@ def as_flags(name: str, value: Any) -> np.ndarray:
     if array.dtype != bool:
         refuse(name, array, (array != 0) & (array != 1), "a flag must be 0 or 1")
     return array.astype(bool, copy=False)
+
+
+def side_by_side(columns: list[np.ndarray], integer: bool) -> np.ndarray:
+    """Columns as one matrix: of integers if `integer` asks for that and every value is whole."""
+    dtype = np.result_type(*columns)
+    if integer and dtype.kind == "f" and all(_is_whole(column) for column in columns):
+        dtype = np.dtype(np.int64)
+    if len(columns) == 1:
+        return np.asarray(columns[0]).astype(dtype, copy=False)[:, None]
+    matrix = np.empty((len(columns[0]), len(columns)), dtype)
+    # Transposing in blocks keeps the rows being written in cache.
+    block = max(256, 2**15 // len(columns))
+    for start in range(0, len(matrix), block):
+        matrix[start : start + block] = np.array([column[start : start + block] for column in columns]).T
+    return matrix
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return bool((np.rint(values) == values).all() and abs(values).max() < 2**53)

@@ -51,6 +51,12 @@ def read_head(path: Path, separator: str) -> Head:
     if width == 1 and separator != SPACES and len(words) > 1 and sum(map(is_number, words)) > len(words) / 2:
         return read_head(path, SPACES)
 
+    # With no header to go by, DuckDB takes the decimal commas of 1,5;2,5 for separators.
+    for other in ";\t" if separator == "," else "":
+        cells = ",".join(top[-1][2]).split(other)
+        if len(cells) > 1 and all(is_number(cell.strip()) for cell in cells):
+            return read_head(path, other)
+
     # A title is narrower than the table. A narrow row of numbers is no title, but ragged.
     titles = next(
         index for index, (*_, cells) in enumerate(top) if _extent(cells) >= width or _is_data(cells)

@@ -88,7 +88,7 @@ def _roles(names: tuple[str, ...]) -> dict[str, str]:
 def _steps(name: str, value: Any) -> np.ndarray:
     array = as_numbers(name, value)
     if array.ndim == 0 or len(array) == 0:
-        raise InputError(f"{name} has no rows.")
+        raise InputError(f"{name} has no rows, where one for each step of the episode belongs.")
     return array
 
 

@@ -29,7 +29,7 @@ def load_demos(source: Any, **options: Any) -> Demos:
     """Read and check demonstrations. Nothing is unpickled, and every guess is in the result's `notes`.
 
     `source` is a file or folder in any supported format, a local Minari id, a dict of arrays,
-    a list of episodes (see `Demos.from_episodes`), or a `Demos`. The keywords are the fields of `ReadOptions`:
+    a list of episodes (see `Demos.from_episodes`), or a `Demos`. The keywords are those of `ReadOptions`:
 
         load_demos("log.csv", observations=["x", "v"], actions="u")
         load_demos("states.txt", actions_file="actions.txt")

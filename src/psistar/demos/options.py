@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from psistar.errors import InputError
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -32,6 +34,8 @@ class ReadOptions:
     """Refuse a file whose arrays would take more than this many gigabytes."""
 
     def __post_init__(self) -> None:
+        if not self.max_gb > 0:
+            raise InputError("--max-gb must be more than 0.")
         for name in ("observations", "actions", "next_observations"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))

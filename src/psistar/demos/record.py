@@ -173,7 +173,7 @@ class Demos:
         This is the subsampling of Ho & Ermon (2016). Kept rows keep their successors, and episodes keep
         their lengths, ends and returns.
         """
-        self._check_thinning(episodes, stride)
+        self._check_thinning(episodes, stride, seed)
         if stride == 1 and episodes is None:
             return self
         held = self.episodes.rows[:episodes] if self.episodes else np.array([len(self)])
@@ -196,7 +196,9 @@ class Demos:
             fields["next_observations"] = take(source, rows + offset * known[rows])
         return replace(self, **fields)
 
-    def _check_thinning(self, episodes: int | None, stride: int) -> None:
+    def _check_thinning(self, episodes: int | None, stride: int, seed: int) -> None:
+        if seed < 0:
+            raise InputError("--seed must be 0 or more.")
         if stride < 1 or (episodes is not None and episodes < 1):
             raise InputError("--episodes and --stride must be 1 or more.")
         if episodes is not None and self.episodes is None:

@@ -1,8 +1,9 @@
 """CSV, TSV and Parquet tables, read by DuckDB. Columns are scanned when they are asked for."""
 
-import glob
 import os
 import re
+import shutil
+import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -12,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from psistar.demos.columns import Column, parquet_column, text_columns
+from psistar.demos.arrays import side_by_side
+from psistar.demos.columns import Column, parquet_column, sql_path, sql_text, text_columns
 from psistar.demos.delimited import SAMPLE_ROWS, SPACES, Head, read_head, records
 from psistar.demos.formats import Format, identify
 from psistar.demos.guards import Budget, FileError, damage, naming
@@ -38,7 +40,8 @@ class Table:
 
     has_header = True
     notes: tuple[str, ...] = ()
-    _columns: dict[str, Column]
+    columns: dict[str, Column]
+    """Those that the file does not name are called column_0, column_1, ..."""
     _rows: str
     """The SQL relation that holds the rows."""
 
@@ -47,12 +50,14 @@ class Table:
 
         self.path, self._max_gb = path, max_gb
         offline: dict[str, Any] = {"autoinstall_known_extensions": False, "temp_directory": ""}
-        self._database = duckdb.connect(config={**offline, "memory_limit": f"{max(2 * max_gb, 1):.0f}GB"})
+        self._database = duckdb.connect(
+            config={**offline, "memory_limit": f"{np.clip(2 * max_gb, 1, 1e6):.0f}GB"}
+        )
         self._database.execute("SET enable_progress_bar = false; SET enable_external_file_cache = false")
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(self._columns)
+        return tuple(self.columns)
 
     def __len__(self) -> int:
         return self._length
@@ -64,7 +69,7 @@ class Table:
 
     def find(self, name: str) -> str | None:
         """The column with this name, whatever its case and punctuation; or None."""
-        if name in self._columns:
+        if name in self.columns:
             return name
         found = [column for column in matching(name, self.names) if plain(column) == plain(name)]
         if len(found) > 1:
@@ -76,17 +81,13 @@ class Table:
             raise FileError(
                 f"{self.path}: There is no column {name!r}. The columns are {listing(self.names, 30)}."
             )
-        if self._columns[found].repeated:
+        if self.columns[found].repeated:
             raise FileError(f"{self.path}: Two columns are called {found!r}. Rename one.")
-        return self._columns[found]
+        return self.columns[found]
 
     def is_numeric(self, name: str) -> bool:
         """Whether a column seems meant to hold numbers. `numbers` says if every row does."""
-        return self._columns[self.find(name) or name].numeric
-
-    def is_named(self, name: str) -> bool:
-        """Whether the file names the column. Those it does not are called column_0, column_1, ..."""
-        return self._columns[self.find(name) or name].named
+        return self.columns[self.find(name) or name].numeric
 
     def place(self, row: int) -> str:
         """Where a row is, for a message: "line 12"."""
@@ -115,20 +116,19 @@ class Table:
         return self.matrices({"": names})[""]
 
     def matrices(self, groups: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
-        """Several matrices from one pass over the file."""
+        """Several matrices, which costs a text table only one pass."""
         cells = {
             group: [(column, sql) for column in map(self.column, names) for sql in column.numbers]
             for group, names in groups.items()
         }
         wanted = [cell for group in cells.values() for cell in group]
         with self._reading():
-            self._claim(len(wanted))
             arrays = self._scan([sql for _, sql in wanted])
             for index, (column, _) in enumerate(wanted):
                 self._require_finite(column, arrays[index])
-            # Each matrix lets go of its columns, so that memory peaks at well under twice the table.
+            # Each matrix lets go of its columns before the next is built.
             return {
-                group: _side_by_side([arrays.pop(0) for _ in members], all(c.integer for c, _ in members))
+                group: side_by_side([arrays.pop(0) for _ in members], all(c.integer for c, _ in members))
                 for group, members in cells.items()
             }
 
@@ -150,9 +150,6 @@ class Table:
         )
         raise InputError(f"Column {column.name!r} has {cell!r} {where}, where {expected} belongs. {fix}")
 
-    def _claim(self, width: int) -> None:
-        """Refuse to read this many numbers a row, if they would be too large."""
-
     def _scan(self, expressions: list[str]) -> list[np.ndarray]:
         selected = ", ".join(f"{sql} AS v{index}" for index, sql in enumerate(expressions))
         return list(self._database.execute(f"SELECT {selected} FROM {self._rows}").fetchnumpy().values())
@@ -171,25 +168,25 @@ class TextTable(Table):
             self._head = head = read_head(path, self._sniff_separator())
         self.has_header = head.header is not None
         self.notes = (f"Skipped {head.titles} lines of title above the table.",) if head.titles else ()
-        self._columns = text_columns(head)
-        self._rows = self._relation(head)
+        self.columns = text_columns(head)
+        self._rows = self._relation(head, path)
+        self._scratch: tempfile.TemporaryDirectory[str] | None = None
 
     def _sniff_separator(self) -> str:
         # Without padding, one ragged row makes DuckDB settle on a single column.
-        options = f"""quote='"', null_padding=true, ignore_errors=true, sample_size={SAMPLE_ROWS}"""
-        return self._database.execute(
-            f"SELECT Delimiter FROM sniff_csv({_file(self.path)}, {options})"
-        ).fetchall()[0][0]
+        lenient = "null_padding=true, ignore_errors=true, strict_mode=false"
+        dialect = f"""sniff_csv({sql_path(self.path)}, quote='"', sample_size={SAMPLE_ROWS}, {lenient})"""
+        return self._database.execute(f"SELECT Delimiter FROM {dialect}").fetchall()[0][0]
 
-    def _relation(self, head: Head) -> str:
+    def _relation(self, head: Head, path: Path) -> str:
         """Every cell is read as text: a sniffed integer type would round a later 1.5 without a word."""
         cells = [f"c{index}" for index in range(head.width)]
 
         def read(names: list[str], separator: str) -> str:
             types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
             return (
-                f"""read_csv({_file(self.path)}, auto_detect=false, header=false, quote='"', escape='"', """
-                f"delim={_literal(separator)}, skip={head.skip}, columns={{{types}}}, "
+                f"""read_csv({sql_path(path)}, auto_detect=false, header=false, quote='"', escape='"', """
+                f"delim={sql_text(separator)}, skip={head.skip}, columns={{{types}}}, "
                 "hive_partitioning=false, "
                 f"compression='none', buffer_size=4194304, store_rejects=true, rejects_limit={MOST_REJECTS})"
             )
@@ -216,7 +213,10 @@ class TextTable(Table):
             arrays = super()._scan(expressions)
         except Exception:
             self._refuse_ragged()
-            raise
+            if self._scratch:
+                raise
+            self._even_out_line_ends()
+            return self._scan(expressions)
         # A line of nothing but separators is an empty row, however many it has.
         rejects = self._database.execute(
             r"SELECT line, error_type::VARCHAR, regexp_full_match(csv_line, '[\s,;|\x1a]*') AS blank "
@@ -230,6 +230,14 @@ class TextTable(Table):
             self._refuse_ragged()
             raise InputError(f"Line {line} cannot be read as a row ({kind.lower()}). Mend or remove it.")
         return arrays
+
+    def _even_out_line_ends(self) -> None:
+        """DuckDB refuses mixed line ends, as in a log whose header was written apart from its rows."""
+        self._scratch = tempfile.TemporaryDirectory()
+        copy = Path(self._scratch.name) / "table.csv"
+        with self.path.open(encoding="latin-1") as mixed, copy.open("w", encoding="latin-1") as even:
+            shutil.copyfileobj(mixed, even)
+        self._rows = self._relation(self._head, copy)
 
     def _refuse_ragged(self) -> None:
         width = self._head.width
@@ -246,10 +254,10 @@ class ParquetTable(Table):
 
     def __init__(self, path: Path, files: Sequence[Path], max_gb: float) -> None:
         super().__init__(path, max_gb)
-        self._rows = f"read_parquet([{', '.join(map(_file, files))}], hive_partitioning=false)"
+        self._rows = f"read_parquet([{', '.join(map(sql_path, files))}], hive_partitioning=false)"
         with self._reading():
             schema = self._database.execute(f"DESCRIBE FROM {self._rows}").fetchall()
-            self._columns = {name: parquet_column(name, kind, self._first) for name, kind, *_ in schema}
+            self.columns = {name: parquet_column(name, kind, self._first) for name, kind, *_ in schema}
             if not len(self):
                 raise InputError("The table has no rows.")
 
@@ -257,32 +265,11 @@ class ParquetTable(Table):
         rows = self._database.execute(f"SELECT {sql} FROM {self._rows} LIMIT 1").fetchall()
         return rows[0][0] if rows else None
 
-    def _claim(self, width: int) -> None:
-        Budget(self._max_gb).claim(f"{len(self):,} rows of {width:,} numbers", len(self) * width * 8)
-
-
-def _literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def _file(path: Path) -> str:
-    """A path as DuckDB takes it for one local file, whatever its name looks like."""
-    return _literal(glob.escape(str(path.resolve())))
-
-
-def _side_by_side(columns: list[np.ndarray], integer: bool) -> np.ndarray:
-    dtype = np.result_type(*columns)
-    if integer and dtype.kind == "f" and all(_is_whole(column) for column in columns):
-        dtype = np.dtype(np.int64)
-    if len(columns) == 1:
-        return np.asarray(columns[0]).astype(dtype, copy=False)[:, None]
-    matrix = np.empty((len(columns[0]), len(columns)), dtype)
-    # Transposing in blocks keeps the rows being written in cache.
-    block = max(256, 2**15 // len(columns))
-    for start in range(0, len(matrix), block):
-        matrix[start : start + block] = np.array([column[start : start + block] for column in columns]).T
-    return matrix
-
-
-def _is_whole(values: np.ndarray) -> bool:
-    return bool((np.rint(values) == values).all() and abs(values).max() < 2**53)
+    def matrices(self, groups: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
+        widths = {group: sum(len(self.column(name).numbers) for name in groups[group]) for group in groups}
+        width = sum(widths.values())
+        with self._reading():
+            Budget(self._max_gb).claim(f"{len(self):,} rows of {width:,} numbers", len(self) * width * 8)
+        # Columns are stored apart, so a pass for each matrix takes no longer, and less memory.
+        widest_first = sorted(groups, key=widths.__getitem__, reverse=True)
+        return {group: Table.matrices(self, {group: groups[group]})[group] for group in widest_first}

@@ -155,6 +155,8 @@ def _per_row(keys: Keys, role: str, rows: int) -> np.ndarray | None:
 def _imitation(fields: Fields, indices: Any) -> Demos:
     """The imitation library's .npz: T + 1 observations an episode, and `indices` that cut the actions."""
     cuts = as_numbers("indices", indices).reshape(-1)
+    if cuts.size and cuts.dtype.kind not in "iu":
+        raise InputError(f"indices holds {cuts.dtype} values, where the rows that begin episodes belong.")
     rows = np.diff(cuts.astype(np.int64), prepend=0, append=count(fields["actions"]))
     return with_final_observations(fields, rows)
 

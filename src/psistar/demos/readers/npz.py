@@ -1,5 +1,6 @@
 """NumPy's files, read lazily: sizes are known before memory is taken, and pickled members stay unread."""
 
+import io
 import math
 import zipfile
 from collections.abc import Callable
@@ -16,6 +17,8 @@ from psistar.demos.readers.keyed import read_keyed
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
+LONGEST_HEADER = 10_000
+
 
 class StoredArray:
     """One .npy file, on disk or in an archive."""
@@ -26,7 +29,9 @@ class StoredArray:
 
     @cached_property
     def _header(self) -> tuple[tuple[int, ...], np.dtype]:
-        with damage(self.label), self.opener() as file:
+        with damage(self.label), self.opener() as whole:
+            # NumPy would allocate whatever length the header states for itself.
+            file = io.BytesIO(whole.read(LONGEST_HEADER))
             read_header = (
                 npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
             )

@@ -130,7 +130,7 @@ def _assign(table: Table, options: ReadOptions, has_actions: bool, notes: list[s
         notes.append(
             "Found no actions: name their columns with --actions, or their file with --actions-file."
         )
-    if unused := [name for name in free() if table.is_named(name) or table.is_numeric(name)]:
+    if unused := [name for name in free() if table.columns[name].named or not table.columns[name].blank]:
         notes.append(f"Did not use the columns {listing(unused)}.")
     return roles
 
@@ -174,7 +174,7 @@ def _leftovers(table: Table, names: list[str]) -> list[str]:
         name
         for name in names
         if table.is_numeric(name)
-        and (table.is_named(name) or not table.has_header)
+        and (table.columns[name].named or not table.has_header)
         and not BOOKKEEPING.fullmatch(plain(name))
         and plain(name) not in clocks
     ]

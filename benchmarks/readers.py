@@ -1,0 +1,195 @@
+"""Load time against each format's own library, and peak memory, as a Markdown table.
+
+    python benchmarks/readers.py [FORMAT ...] [--rows 1000000] [--cpu-time]
+
+Rows have 8 observations and 2 actions in float32, in episodes of 1,000 steps. Time is the best of three warm
+reads of `--rows` rows. Memory is the peak of a fresh process above its level after loading one episode, over
+the bytes of the arrays that `load_demos` returns,
+at that size and at ten times it. Linux only.
+"""
+
+import argparse
+import json
+import multiprocessing
+import re
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import h5py
+import minari
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from psistar.demos import Demos, leaves, load_demos, save_demos
+from psistar.demos.record import ROW_CHECKS
+
+STEPS = 1000
+Arrays = dict[str, np.ndarray]
+
+
+def episodes(rows: int) -> Arrays:
+    """Arrays shaped (episodes, steps, ...), with a final observation."""
+    rng, count = np.random.default_rng(0), rows // STEPS
+
+    def draw(*shape: int) -> np.ndarray:
+        return rng.integers(-9999, 9999, (count, *shape), np.int16) / np.float32(1000)
+
+    return {"obs": draw(STEPS + 1, 8), "acts": draw(STEPS, 2), "rews": draw(STEPS)}
+
+
+def flat(data: Arrays) -> Arrays:
+    steps = np.arange(data["rews"].size) % STEPS
+    return {
+        "observations": data["obs"][:, :-1].reshape(-1, 8),
+        "next_observations": data["obs"][:, 1:].reshape(-1, 8),
+        "actions": data["acts"].reshape(-1, 2),
+        "rewards": data["rews"].ravel(),
+        "terminals": steps < 0,
+        "timeouts": steps == STEPS - 1,
+    }
+
+
+def lists(array: np.ndarray) -> pa.Array:
+    values = pa.array(array.ravel()) if array.ndim == 2 else lists(array.reshape(-1, array.shape[-1]))
+    return pa.ListArray.from_arrays(np.arange(len(array) + 1, dtype=np.int32) * array.shape[1], values)
+
+
+def write_npz(data: Arrays, path: Path) -> None:
+    np.savez(path, **flat(data))
+
+
+def write_hdf5(data: Arrays, path: Path) -> None:
+    with h5py.File(path, "w") as file:
+        file.update(flat(data))
+
+
+def write_table(data: Arrays, path: Path) -> None:
+    save_demos(Demos(**flat(data) | {"next_observations": None}), path)
+
+
+def write_minari(data: Arrays, path: Path) -> None:
+    save_demos(Demos(**flat(data)), path)
+
+
+def write_robomimic(data: Arrays, path: Path) -> None:
+    with h5py.File(path, "w") as file:
+        for index, (obs, acts, rews) in enumerate(zip(*data.values(), strict=True)):
+            arrays = {"obs/eef": obs[:-1, :3], "obs/object": obs[:-1, 3:], "actions": acts, "rewards": rews}
+            file.create_group(f"data/demo_{index}").update(arrays)
+
+
+def write_imitation(data: Arrays, path: Path) -> None:
+    table = pa.table(
+        {name: lists(array) for name, array in data.items()} | {"terminal": [True] * len(data["obs"])}
+    )
+    with pa.ipc.new_stream(path, table.schema) as writer:
+        writer.write_table(table, max_chunksize=1000)
+
+
+def write_lerobot(data: Arrays, path: Path) -> None:
+    arrays = flat(data)
+    episode, frame = np.divmod(np.arange(len(arrays["actions"])), STEPS)
+    columns = {"observation.state": lists(arrays["observations"]), "action": lists(arrays["actions"])}
+    for folder in ("data", "meta"):
+        (path / folder).mkdir(parents=True)
+    pq.write_table(
+        pa.table(columns | {"episode_index": episode, "frame_index": frame}), path / "data/0.parquet"
+    )
+    (path / "meta/info.json").write_text(json.dumps({"total_frames": len(frame)}))
+
+
+def with_h5py(path: Path) -> Any:
+    arrays = {}
+    with h5py.File(path) as file:
+        file.visititems(
+            lambda key, node: arrays.update({key: node[()]} if isinstance(node, h5py.Dataset) else {})
+        )
+    return arrays
+
+
+def with_duckdb(path: Path) -> Any:
+    with duckdb.connect() as database:
+        database.execute("SET enable_progress_bar = false")
+        return database.execute(f"FROM '{path}'").fetchnumpy()
+
+
+def with_pyarrow(path: Path) -> Any:
+    with pa.OSFile(str(path)) as file:
+        table = pa.ipc.open_stream(file).read_all()
+    table.validate(full=True)
+    return table
+
+
+FORMATS: dict[str, tuple[str, Callable[[Arrays, Path], None], str, Callable[[Path], Any]]] = {
+    "npz": ("a.npz", write_npz, "NumPy", lambda path: dict(np.load(path))),
+    "HDF5": ("a.hdf5", write_hdf5, "h5py", with_h5py),
+    "robomimic": ("a.hdf5", write_robomimic, "h5py", with_h5py),
+    "Minari": ("a-v0", write_minari, "Minari", lambda path: list(minari.MinariDataset(path / "data"))),
+    "imitation": ("a.arrow", write_imitation, "PyArrow", with_pyarrow),
+    "LeRobot": ("a", write_lerobot, "DuckDB", lambda path: with_duckdb(path / "data/0.parquet")),
+    "Parquet": ("a.parquet", write_table, "DuckDB", with_duckdb),
+    "CSV": ("a.csv", write_table, "DuckDB", with_duckdb),
+}
+
+
+def resident(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def memory_ratio(path: Path, small: Path) -> float:
+    load_demos(small)
+    before = resident("VmRSS")
+    demos = load_demos(path)
+    peak = resident("VmHWM")
+    held = leaves({name: getattr(demos, name) for name in ROW_CHECKS if getattr(demos, name) is not None})
+    return (peak - before) / sum(array.nbytes for array in held.values())
+
+
+def best_times(path: Path, name: str, cpu: bool) -> list[float]:
+    clock, times = time.process_time if cpu else time.perf_counter, np.zeros((3, 2))
+    for repeat, which in np.ndindex(times.shape):
+        start = clock()
+        (FORMATS[name][3], load_demos)[which](path)
+        times[repeat, which] = clock() - start
+    return times.min(axis=0).tolist()
+
+
+def afresh(function: Callable[..., Any], *arguments: Any) -> Any:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(function, arguments)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
+    parser.add_argument("--small-only", action="store_true", help="leave out the files of ten times the rows")
+    options = parser.parse_args()
+    sizes = [episodes(options.rows * scale) for scale in ((1,) if options.small_only else (1, 10))]
+    memory = " | ".join(f"Memory, {data['rews'].size:,} rows" for data in sizes)
+    print(f"| Format | Library | Its read (s) | `load_demos` (s) | Ratio | {memory} |")
+    print("|---" * (5 + len(sizes)) + "|")
+    for name in options.formats:
+        file, write, library, _ = FORMATS[name]
+        cells = [name, library]
+        for data in sizes:
+            with tempfile.TemporaryDirectory() as folder:
+                write(data, path := Path(folder) / file)
+                write(episodes(STEPS), small := Path(folder) / f"small-{file}")
+                if data is sizes[0]:
+                    theirs, ours = afresh(best_times, path, name, options.cpu_time)
+                    cells += [f"{theirs:.3f}", f"{ours:.3f}", f"{ours / theirs:.2f}"]
+                cells.append(f"{afresh(memory_ratio, path, small):.1f}×")
+        print(f"| {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
