@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from scipy import optimize
 
-from psistar.tabular.checks import require_count
 from psistar.tabular.expert import Expert
 from psistar.tabular.features import FeatureArray
 from psistar.tabular.fit import Fit
@@ -35,9 +34,8 @@ def max_margin(
     def nearest(_: np.ndarray, surpluses: list[np.ndarray]) -> np.ndarray:
         return nearest_mixture(surpluses) @ surpluses
 
-    return _approach(
-        "Max-margin", Responses(mdp, features, expert, names), nearest, tolerance, max_iterations
-    )
+    responses = Responses(mdp, features, expert, names, max_iterations)
+    return _approach("Max-margin", responses, nearest, tolerance, max_iterations)
 
 
 def projection(
@@ -55,7 +53,7 @@ def projection(
         ends = [current, surpluses[-1]]
         return nearest_mixture(ends) @ ends
 
-    responses = Responses(mdp, features, expert, names)
+    responses = Responses(mdp, features, expert, names, max_iterations)
     return _approach("Projection", responses, along_segment, tolerance, max_iterations)
 
 
@@ -77,7 +75,6 @@ def _approach(
     tolerance: float,
     max_iterations: int,
 ) -> Fit:
-    require_count("max_iterations", max_iterations)
     surplus = responses.add(responses.policy)  # μ̄ − μ_E
     epsilon = max(tolerance * np.linalg.norm(surplus), 1e-9 * np.linalg.norm(responses.target))
     responses.history.append({"margin": float(np.linalg.norm(surplus))})
@@ -87,7 +84,7 @@ def _approach(
         if np.linalg.norm(surplus) <= unreachable + epsilon:
             break
         weights = ball_weights(-surplus)
-        regret = float(weights @ responses.respond(weights))
+        regret = float(weights @ responses.respond(weights, tolerance / 10))
         if regret < least_regret:
             best_weights, least_regret = weights, regret
         unreachable = max(unreachable, -regret)

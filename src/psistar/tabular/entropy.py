@@ -23,6 +23,7 @@ from psistar.tabular.planning import Bellman, soft_backup
 
 MAX_NEWTON_FEATURES = 1000
 MAX_NEWTON_NUMBERS = DENSE_LIMIT // 2
+COSTLY_NUMBERS = 2**20
 Objective = Likelihood | Matching
 
 
@@ -44,7 +45,8 @@ def max_causal_entropy(
         tolerance: the largest gradient per choice, or feature gap per unit of mass, as a share of that
             feature's magnitude. The default is 1e-10 for a likelihood by Newton's method, and otherwise 1e-6.
         max_iterations: by default 200 of Newton's method, or 2,000 of L-BFGS, which takes over past 1,000
-            features or 2²⁶ states × actions × features.
+            features or 2²⁶ states × actions × features. If neither is given, a fit with more than 2²⁰ of
+            those also gives up once it slows to a crawl.
     """
     return _fit(mdp, Features(mdp, features, names), expert, True, tolerance, max_iterations)
 
@@ -74,6 +76,7 @@ def _fit(
     mdp: MDP, features: Features, expert: Expert, causal: bool, tolerance: float | None, cap: int | None
 ) -> Fit:
     dense_size = mdp.available.size * features.count
+    impatient = tolerance is None and cap is None and dense_size * (mdp.horizon or 1) > COSTLY_NUMBERS
     by_newton = features.count <= MAX_NEWTON_FEATURES and dense_size <= MAX_NEWTON_NUMBERS
     if cap is None:
         cap = 200 if by_newton else 2000
@@ -82,7 +85,7 @@ def _fit(
     if tolerance is None:
         tolerance = 1e-10 if by_newton and recorded else 1e-6
     first = _objective(soft_backup(mdp, causal), features, expert, causal)
-    history, losses = [], []
+    history, losses, errors = [], [], []
 
     def move(point: Objective, weights: np.ndarray) -> Objective:
         return replace(point, agent=point.agent.at(weights))
@@ -93,9 +96,14 @@ def _fit(
         else:
             history.append({"feature gap": float(np.linalg.norm(point.gap))})
         losses.append(point.loss)
-        # A gap that no weights can close would otherwise be chased to the cap.
-        stalled = isinstance(point, SquaredGap) and len(losses) > 10 and losses[-1] > 0.99 * losses[-11]
-        return point.error <= tolerance or len(history) > cap or stalled
+        errors.append(point.error)
+        hopeless = isinstance(point, Matching) and point.is_hopeless(losses)
+        return (
+            point.error <= tolerance
+            or len(history) > cap
+            or hopeless
+            or (impatient and by_newton and _crawls(errors))
+        )
 
     last = (newton if by_newton else lbfgs)(first, move, features.magnitudes, done)
     agent = last.agent
@@ -113,15 +121,25 @@ def _fit(
         backup=agent.backup,
     )
     if not fit.converged:
-        hint = "" if recorded else " No policy may be able to reach these feature expectations."
-        return replace(
-            fit, notes=(f"The fit stopped with an error of {last.error:.2g}, above {tolerance:g}.{hint}",)
-        )
+        note = f"The fit stopped with an error of {last.error:.2g}, above {tolerance:g}."
+        if isinstance(last, Matching) and last.is_hopeless(losses):
+            note += " No weights reach these feature expectations. If they are a sample's, pass its Demos."
+        elif _crawls(errors):
+            note += (
+                " It had slowed to a crawl, as it does when the expert has no noise and the best weights are "
+                "infinite. The policy is close to settled. Set max_iterations to go on."
+            )
+        return replace(fit, notes=(note,))
     if not by_newton:
         return replace(
             fit, notes=("At this size there are no standard errors, and no check of identification.",)
         )
     return replace(fit, **_inference(first, last, recorded))
+
+
+def _crawls(errors: list[float]) -> bool:
+    """Whether the error is small, but the last five Newton steps together did less than one usually does."""
+    return len(errors) > 5 and errors[-1] < 2e-4 and 5 * min(errors[-5:]) > min(errors[:-5])
 
 
 def _objective(backup: Bellman, features: Features, expert: Expert, causal: bool) -> Objective:

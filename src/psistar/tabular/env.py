@@ -10,8 +10,10 @@ from scipy import sparse
 
 from psistar.demos import Demos
 from psistar.errors import InputError
-from psistar.tabular.checks import require_count
+from psistar.tabular.checks import refuse_past, require_count
 from psistar.tabular.mdp import MDP
+
+MAX_ROWS = 20_000_000
 
 
 class _Rows:
@@ -78,10 +80,13 @@ def sample(
     mdp: MDP, policy: ArrayLike, episodes: int, max_steps: int | None = None, *, seed: int = 0
 ) -> Demos:
     """Record a policy as the MDP's env would: by default up to the horizon, or for 1/(1 − γ) steps."""
-    max_steps = max_steps or mdp.horizon or (10_000 if mdp.undiscounted else round(mdp.mass))
+    if max_steps is None:
+        max_steps = mdp.horizon or (10_000 if mdp.undiscounted else round(mdp.mass))
     require_count("episodes", episodes)
     require_count("max_steps", max_steps)
     max_steps = min(max_steps, mdp.horizon or max_steps)
+    steps_at_least = int(episodes) * (1 if mdp.terminal.any() else max_steps)
+    refuse_past(MAX_ROWS, steps_at_least, "The recorded steps", "ask for fewer or shorter episodes")
     rng = np.random.default_rng(seed)
     choices, moves = _Rows(mdp.as_policy(policy).reshape(-1, mdp.n_actions)), _Rows(mdp.transitions)
     running = np.arange(episodes)

@@ -9,7 +9,6 @@ import numpy as np
 from scipy import sparse
 
 from psistar.tabular.chain import start_source
-from psistar.tabular.checks import require_count
 from psistar.tabular.expert import Expert, expert_expectations
 from psistar.tabular.features import FeatureArray, Features
 from psistar.tabular.fit import Fit
@@ -19,6 +18,8 @@ from psistar.tabular.planning import Bellman, plan
 from psistar.tabular.programs import maximise, refuse_large_program
 from psistar.tabular.responses import Responses
 from psistar.weights import simplex_weights
+
+TOLERANCE = 0.01
 
 
 def mwal(
@@ -31,8 +32,7 @@ def mwal(
     if they are within 0.01/(1 − γ). One common factor scales the features to fill [−1, 1], which leaves the
     solution as it is.
     """
-    require_count("rounds", rounds)
-    responses = Responses(mdp, features, expert, names)
+    responses = Responses(mdp, features, expert, names, rounds)
     k = responses.features.count
     longest = plan(mdp, np.ones(mdp.n_states)).value if mdp.undiscounted else mdp.mass
     scale = longest * responses.features.magnitudes.max()
@@ -41,7 +41,7 @@ def mwal(
     ceiling = np.inf
     for played in range(1, rounds + 1):
         weights = simplex_weights(log_weights)
-        surplus = responses.respond(weights)
+        surplus = responses.respond(weights, TOLERANCE / 10)
         log_weights += np.log(beta) * (surplus / scale + 2) / 4
         weight_sum += weights
         surplus_sum += surplus
@@ -54,7 +54,7 @@ def mwal(
             f"The policy falls short of the expert by {-floor:.3g} in its worst feature. More rounds narrow "
             "the gap to the best possible, and LPAL closes it."
         )
-    converged = ceiling - floor <= 0.01 * scale
+    converged = ceiling - floor <= TOLERANCE * scale
     shares = np.full(rounds, 1 / rounds)
     return responses.fit(
         "MWAL", weight_sum / rounds, shares, converged, figures={"bound": float(bound)}, notes=tuple(notes)

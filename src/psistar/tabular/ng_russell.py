@@ -11,7 +11,7 @@ from scipy import sparse
 from psistar.errors import InputError
 from psistar.tabular import graphs
 from psistar.tabular.chain import Chain
-from psistar.tabular.checks import index_array, require_count
+from psistar.tabular.checks import index_array
 from psistar.tabular.expert import Expert, expert_frequencies
 from psistar.tabular.features import FeatureArray, Features, indicator_features
 from psistar.tabular.fit import Fit
@@ -152,13 +152,12 @@ def trajectory_lp(
 
     It stops when the new policy beats those so far by less than `tolerance` times the expert's first lead.
     """
-    require_count("max_iterations", max_iterations)
-    responses = Responses(mdp, features, expert, names)
+    responses = Responses(mdp, features, expert, names, max_iterations)
     epsilon = tolerance * abs(responses.add(responses.policy)).sum()
     for _ in range(max_iterations):
         leads = -np.array(responses.surpluses)
         weights, objective = _penalised_margins(leads, sparse.eye_array(len(leads)))
-        regret = weights @ responses.respond(weights)
+        regret = weights @ responses.respond(weights, tolerance / 10)
         responses.history.append({"objective": objective, "expert's regret": regret})
         if settled := regret + (leads @ weights).min() <= epsilon:
             break

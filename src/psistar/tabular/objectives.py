@@ -50,8 +50,14 @@ class Agent:
         partners = None if partner is None else partner.advantages(self.features.dense)
         moment = np.zeros((k, k))
         for step, scores in self.chain.advantages(self.features.dense):
-            left = scores if partners is None else next(partners)[1]
-            moment += (left * mass[step][..., None]).reshape(-1, k).T @ scores.reshape(-1, k)
+            weights = mass[step][..., None]
+            if partners is None and (weights >= 0).all():
+                # A product with its own transpose takes half the work.
+                scores *= np.sqrt(weights)
+                left = scores
+            else:
+                left = weights * (scores if partners is None else next(partners)[1])
+            moment += left.reshape(-1, k).T @ scores.reshape(-1, k)
         return moment
 
     def luck_moment(self, mass: np.ndarray) -> np.ndarray:
@@ -150,6 +156,10 @@ class Matching:
     def information(self) -> np.ndarray:
         return self.agent.score_moment(self.rho / self.mass)
 
+    def is_hopeless(self, losses: list[float]) -> bool:
+        """The dual never falls below the expert's entropy, so a negative loss proves that none exists."""
+        return self.loss < -1e-6
+
     @cached_property
     def _true_chain(self) -> Chain:
         return self.agent.chain
@@ -177,6 +187,9 @@ class SquaredGap(Matching):
         """Gauss-Newton's."""
         jacobian = self._units[:, None] * self.agent.score_moment(self.rho, self._true_chain)
         return jacobian.T @ jacobian
+
+    def is_hopeless(self, losses: list[float]) -> bool:
+        return len(losses) > 10 and losses[-1] > 0.99 * losses[-11]
 
     @cached_property
     def _units(self) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""What `psistar irl` reads, saves and draws."""

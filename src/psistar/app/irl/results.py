@@ -1,0 +1,118 @@
+"""A result as text and as files."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from psistar import tabular
+from psistar.app.irl.problems import Problem
+from psistar.errors import InputError
+from psistar.files import replacing
+
+FILES = ("summary.txt", "weights.csv", "policy.csv", "history.csv", "result.npz", "result.png")
+
+
+def check_destination(out: Path, overwrite: bool, inputs: Iterable[Path | None]) -> None:
+    for path in filter(None, inputs):
+        if path.name in FILES and path.resolve().parent == out.resolve():
+            raise InputError(f"The results would replace {path}, which is an input. Choose another --out.")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. --out takes the name of a folder.")
+    if not overwrite and out.exists() and any(out.iterdir()):
+        raise InputError(f"{out} is not empty. Choose another --out, or pass --overwrite.")
+
+
+def fresh_folder() -> Path:
+    """Claim the folder after the last of runs/irl-1, runs/irl-2, ..."""
+    taken = [path.name.removeprefix("irl-") for path in Path("runs").glob("irl-*")]
+    folder = Path("runs") / f"irl-{max(map(int, filter(str.isdecimal, taken)), default=0) + 1}"
+    folder.mkdir(parents=True)
+    return folder
+
+
+def describe(problem: Problem, fit: tabular.Fit) -> str:
+    blocks = [fit.summary(), *problem.notes]
+    if (reward := problem.mdp.reward) is not None:
+        mdp = problem.mdp
+        policies = fit.policy, tabular.plan(mdp, reward).policy, mdp.uniform_policy()
+        found, best, random = (mdp.start @ tabular.evaluate(mdp, policy, reward) for policy in policies)
+        blocks.append(
+            f"Under the world's true reward, which the method never saw, this policy is worth {found:.4g}; "
+            f"the best, {best:.4g}; a random one, {random:.4g}."
+        )
+    return "\n\n".join(blocks)
+
+
+def save(out: Path, problem: Problem, fit: tabular.Fit, summary: str) -> None:
+    """Write `FILES`. Nothing in `out` is touched until all of them are ready."""
+    from psistar.app.irl.plots import draw
+
+    rho = fit.occupancy()
+    first_step = (0,) * (fit.policy.ndim - 2)
+    reward = None if fit.reward is None else fit.reward[first_step if fit.reward.ndim == 3 else ()]
+    states, actions = np.nonzero(fit.mdp.available)
+    by_pair = {"reward": reward, "probability": fit.policy[first_step], "occupancy": rho}
+    tables = {
+        "policy.csv": {
+            "state": np.array(problem.states.names)[states],
+            "action": np.array(problem.actions)[actions],
+            **{name: values[states, actions] for name, values in by_pair.items() if values is not None},
+        },
+        "history.csv": fit.history,
+    }
+    estimates = {"weight": fit.weights, "stderr": fit.stderr, "score_stderr": fit.score_stderr}
+    if fit.weights is not None:
+        known = {name: values for name, values in estimates.items() if values is not None}
+        tables["weights.csv"] = {"feature": np.array(fit.names), **known}
+    arrays = {
+        "states": problem.states.names,
+        "actions": problem.actions,
+        "features": fit.names or None,
+        "weights": fit.weights,
+        "covariance": fit.covariance,
+        "reward": fit.reward,
+        "policy": fit.policy,
+        "occupancy": rho,
+        "converged": fit.converged,
+    }
+    archive, picture = io.BytesIO(), io.BytesIO()
+    np.savez_compressed(archive, **{name: values for name, values in arrays.items() if values is not None})  # type: ignore[arg-type]
+    draw(problem, fit.method, reward, fit.policy[first_step], rho).savefig(picture, format="png", dpi=110)
+    contents = {
+        name: _csv(list(table), zip(*table.values(), strict=True)) for name, table in tables.items() if table
+    }
+    contents |= {
+        "summary.txt": f"{summary}\n".encode(),
+        "result.npz": archive.getvalue(),
+        "result.png": picture.getvalue(),
+    }
+
+    out.mkdir(parents=True, exist_ok=True)
+    for name in FILES:
+        if name in contents:
+            with replacing(out / name) as path:
+                path.write_bytes(contents[name])
+        else:
+            (out / name).unlink(missing_ok=True)
+
+
+def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(
+        [header, *([_inert(cell) for cell in row] for row in rows)]
+    )
+    return text.getvalue().encode()
+
+
+def _inert(cell: object) -> object:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    if (
+        isinstance(cell, str)
+        and cell.startswith(("=", "+", "-", "@"))
+        and not cell[1:].replace(".", "").isdigit()
+    ):
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,187 @@
+"""The user's three tables: choices, features and transitions."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from psistar.app.irl.labels import BLANK, Labels
+from psistar.demos import Demos
+from psistar.demos.names import listing, recognise
+from psistar.demos.tables import Table
+from psistar.errors import InputError
+from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
+
+ROUNDING = 2e-3
+"""How far from 1 typed probabilities may sum: three times 0.333 passes."""
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The columns of the choices, where their names are not the usual ones."""
+
+    state: str | None = None
+    """The column of states."""
+    action: str | None = None
+    """The column of chosen actions."""
+    next_state: str | None = None
+    """The column of next states."""
+    episode: str | None = None
+    """The column that tells episodes, or individuals, apart."""
+    time: str | None = None
+    """The column that orders the rows of an episode. Without one they are taken as they stand."""
+
+    def find(self, role: str, table: Table) -> str | None:
+        """The column that was named for a role, or else one with a usual name."""
+        if (given := getattr(self, role)) is not None:
+            return table.column(given).name
+        return _usual(role, table)
+
+    def require(self, role: str, table: Table) -> str:
+        if (found := self.find(role, table)) is None:
+            raise InputError(
+                f"{table.path}: There is no column of {role}s. Name it with --{role}; the columns are "
+                f"{listing(table.names)}."
+            )
+        return found
+
+    def key(self, role: str, table: Table) -> str | None:
+        """A column of the features or transitions: called as in the choices, or by a usual name."""
+        return (table.find(given) if (given := getattr(self, role)) else None) or _usual(role, table)
+
+
+def _usual(role: str, table: Table) -> str | None:
+    known_as = {"state": "observations", "action": "actions", "next_state": "next_observations"}
+    found = recognise(known_as.get(role, role), table.names)
+    return found or (table.find("choice") if role == "action" else None)
+
+
+def read_choices(
+    table: Table, columns: Columns, states: Labels, actions: Labels, available: np.ndarray
+) -> Demos:
+    state = states.read(table, columns.require("state", table))
+    action = actions.read(table, columns.require("action", table))
+    refuse_where(
+        ~available[state, action],
+        lambda row: (
+            f"{table.path}: The choice in {table.place(row)} is {actions.names[action[row]]} in state "
+            f"{states.names[state[row]]}, where that action is unavailable."
+        ),
+    )
+    successor = states.read(table, columns.find("next_state", table), allow_empty=True)
+    order, last = _episodes(table, columns)
+    state, action, successor = state[order], action[order], successor[order]
+    if last is not None:
+        successor = np.where((successor == BLANK) & ~last, np.roll(state, -1), successor)
+    if not (known := successor != BLANK).any():
+        return Demos(state, action, timeouts=last)
+    return Demos(state, action, successor.clip(0), timeouts=last, has_next=known)
+
+
+def _episodes(table: Table, columns: Columns) -> tuple[np.ndarray, np.ndarray | None]:
+    """The order of the rows, and in that order which of them end an episode."""
+    if (episode_column := columns.find("episode", table)) is None:
+        if columns.time is not None:
+            raise InputError("--time orders the rows of each episode: name the episodes with --episode.")
+        return np.arange(len(table)), None
+    episode = Labels("episode", set(table.text(episode_column)), "").read(table, episode_column)
+    clock = columns.find("time", table)
+    times = np.arange(len(table)) if clock is None else table.numbers(clock)
+    order = np.lexsort((times, episode))
+    last = np.append(np.diff(episode[order]) != 0, True)
+    refuse_where(
+        (np.diff(times[order]) == 0) & ~last[:-1],
+        lambda at: f"{table.path}: The episode and time in {table.place(order[at + 1])} were given before.",
+    )
+    return order, last
+
+
+def read_features(
+    table: Table, columns: Columns, states: Labels, actions: Labels
+) -> tuple[np.ndarray, tuple[str, ...], np.ndarray]:
+    """The features (S, A, K), their names, and which pairs have a row."""
+    keys = columns.key("state", table), columns.key("action", table)
+    names = tuple(name for name in table.names if name not in keys and table.is_named(name))
+    if not names:
+        raise InputError(f"{table.path}: There is no feature. Add a named column of numbers for each.")
+    size = len(states) * len(actions) * len(names)
+    refuse_past(DENSE_LIMIT, size, "States × actions × features", "use fewer features")
+    rows, state, action = _spread(table, columns, states, actions)
+    pairs = state * len(actions) + action
+    repeated = np.ones(len(pairs), bool)
+    repeated[np.unique(pairs, return_index=True)[1]] = False
+    refuse_where(
+        repeated,
+        lambda at: (
+            f"{table.path}: State {states.names[state[at]]} has a second row for action "
+            f"{actions.names[action[at]]}, in {table.place(rows[at])}. Give each pair one row."
+        ),
+    )
+    features = np.zeros((len(states), len(actions), len(names)))
+    features[state, action] = np.column_stack([table.numbers(name) for name in names])[rows]
+    listed = np.zeros(features.shape[:2], bool)
+    listed[state, action] = True
+    return features, names, listed
+
+
+def read_transitions(table: Table, columns: Columns, states: Labels, actions: Labels) -> sparse.csr_array:
+    """P as (S*A, S). A pair without rows is left empty."""
+    weight_column = table.find("probability") or table.find("count")
+    successor_column, move_column = columns.key("next_state", table), table.find("move")
+    if weight_column is None or not (successor_column or move_column):
+        raise InputError(
+            f"{table.path}: Transitions need a column next_state or move, and a column probability or count. "
+            f"The columns are {listing(table.names)}."
+        )
+    expected = {
+        weight_column,
+        successor_column,
+        move_column,
+        *(columns.key(k, table) for k in ("state", "action")),
+    }
+    if others := [name for name in table.names if name not in expected and table.is_named(name)]:
+        raise InputError(
+            f"{table.path}: The column {others[0]!r} means nothing here. Call it state or action, or drop it."
+        )
+    weights = table.numbers(weight_column)
+    refuse_where(
+        weights < 0, lambda row: f"{table.path}: The {weight_column} in {table.place(row)} is negative."
+    )
+    successor = states.read(table, successor_column, allow_empty=True)
+    reach = Labels("move", range(-len(states), len(states) + 1), "so few states") if move_column else states
+    move = reach.read(table, move_column, allow_empty=True)
+    refuse_where(
+        (successor == BLANK) == (move == BLANK),
+        lambda row: f"{table.path}: Give either a next_state or a move in {table.place(row)}.",
+    )
+    rows, state, action = _spread(table, columns, states, actions)
+    moved = (state + move[rows] - len(states)).clip(0, len(states) - 1)
+    entries = (
+        weights[rows],
+        (state * len(actions) + action, np.where(move[rows] == BLANK, successor[rows], moved)),
+    )
+    matrix = sparse.csr_array(entries, (len(states) * len(actions), len(states)))
+    sums = matrix.sum(axis=1)
+    if weight_column == table.find("probability"):
+        by_pair = sums.reshape(len(states), len(actions))
+        refuse_where(
+            (by_pair > 0) & (abs(by_pair - 1) > ROUNDING),
+            lambda s, a: (
+                f"{table.path}: The probabilities for state {states.names[s]} and action {actions.names[a]} "
+                f"sum to {by_pair[s, a]:.6g}. Make them sum to 1, or call the column count."
+            ),
+        )
+    return sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ matrix
+
+
+def _spread(table: Table, columns: Columns, states: Labels, actions: Labels) -> tuple[np.ndarray, ...]:
+    """The (row, state, action) that each row stands for. A blank state or action stands for all of them."""
+    spread = [np.arange(len(table))]
+    for labels in (states, actions):
+        index = labels.read(table, columns.key(labels.kind, table), allow_empty=True)[spread[0]]
+        copies = np.where(index == BLANK, len(labels), 1)
+        refuse_past(DENSE_LIMIT // 4, int(copies.sum()), f"The entries of {table.path}", "leave fewer blanks")
+        copy = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
+        spread = [np.repeat(each, copies) for each in (*spread, index.clip(0))]
+        spread[-1] += copy
+    return tuple(spread)
