@@ -1,11 +1,10 @@
 """Load time against each format's own library, and peak memory, as a Markdown table.
 
-    python benchmarks/readers.py [FORMAT ...] [--rows 1000000] [--cpu-time]
+    python benchmarks/readers.py [FORMAT ...] [--cpu-time] [--small-only]
 
-Rows have 8 observations and 2 actions in float32, in episodes of 1,000 steps. Time is the best of three warm
-reads of `--rows` rows. Memory is the peak of a fresh process above its level after loading one episode, over
-the bytes of the arrays that `load_demos` returns,
-at that size and at ten times it. Linux only.
+A file has 1,000 episodes of 1,000 steps, or of 10,000; a step is 8 observations and 2 actions in float32.
+Time is the best of three warm reads. Memory is how far a fresh process grows, after it has loaded a tiny file
+of the format, over the bytes of the arrays that `load_demos` returns. Linux only.
 """
 
 import argparse
@@ -28,29 +27,29 @@ import pyarrow.parquet as pq
 from psistar.demos import Demos, leaves, load_demos, save_demos
 from psistar.demos.record import ROW_CHECKS
 
-STEPS = 1000
-Arrays = dict[str, np.ndarray]
+Arrays = dict[str, Any]
 
 
-def episodes(rows: int) -> Arrays:
+def episodes(count: int, steps: int) -> Arrays:
     """Arrays shaped (episodes, steps, ...), with a final observation."""
-    rng, count = np.random.default_rng(0), rows // STEPS
+    rng = np.random.default_rng(0)
 
     def draw(*shape: int) -> np.ndarray:
         return rng.integers(-9999, 9999, (count, *shape), np.int16) / np.float32(1000)
 
-    return {"obs": draw(STEPS + 1, 8), "acts": draw(STEPS, 2), "rews": draw(STEPS)}
+    return {"obs": draw(steps + 1, 8), "acts": draw(steps, 2), "rews": draw(steps)}
 
 
 def flat(data: Arrays) -> Arrays:
-    steps = np.arange(data["rews"].size) % STEPS
+    timeouts = np.zeros(data["rews"].shape, bool)
+    timeouts[:, -1] = True
     return {
         "observations": data["obs"][:, :-1].reshape(-1, 8),
         "next_observations": data["obs"][:, 1:].reshape(-1, 8),
         "actions": data["acts"].reshape(-1, 2),
         "rewards": data["rews"].ravel(),
-        "terminals": steps < 0,
-        "timeouts": steps == STEPS - 1,
+        "terminals": np.zeros(timeouts.size, bool),
+        "timeouts": timeouts.ravel(),
     }
 
 
@@ -93,7 +92,7 @@ def write_imitation(data: Arrays, path: Path) -> None:
 
 def write_lerobot(data: Arrays, path: Path) -> None:
     arrays = flat(data)
-    episode, frame = np.divmod(np.arange(len(arrays["actions"])), STEPS)
+    episode, frame = np.divmod(np.arange(data["rews"].size), data["rews"].shape[1])
     columns = {"observation.state": lists(arrays["observations"]), "action": lists(arrays["actions"])}
     for folder in ("data", "meta"):
         (path / folder).mkdir(parents=True)
@@ -141,8 +140,8 @@ def resident(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
 
 
-def memory_ratio(path: Path, small: Path) -> float:
-    load_demos(small)
+def memory_ratio(path: Path, tiny: Path) -> float:
+    load_demos(tiny)
     before = resident("VmRSS")
     demos = load_demos(path)
     peak = resident("VmHWM")
@@ -150,44 +149,37 @@ def memory_ratio(path: Path, small: Path) -> float:
     return (peak - before) / sum(array.nbytes for array in held.values())
 
 
-def best_times(path: Path, name: str, cpu: bool) -> list[float]:
+def best_times(path: Path, library_read: Callable[[Path], Any], cpu: bool) -> list[float]:
     clock, times = time.process_time if cpu else time.perf_counter, np.zeros((3, 2))
     for repeat, which in np.ndindex(times.shape):
         start = clock()
-        (FORMATS[name][3], load_demos)[which](path)
+        (load_demos if which else library_read)(path)
         times[repeat, which] = clock() - start
     return times.min(axis=0).tolist()
 
 
-def afresh(function: Callable[..., Any], *arguments: Any) -> Any:
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(function, arguments)
-
-
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description="Time and memory of load_demos.")
     parser.add_argument("formats", nargs="*", default=list(FORMATS), help=", ".join(FORMATS))
-    parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--cpu-time", action="store_true", help="for a machine that is busy")
-    parser.add_argument("--small-only", action="store_true", help="leave out the files of ten times the rows")
+    parser.add_argument("--small-only", action="store_true", help="leave out the files of ten million rows")
     options = parser.parse_args()
-    sizes = [episodes(options.rows * scale) for scale in ((1,) if options.small_only else (1, 10))]
-    memory = " | ".join(f"Memory, {data['rews'].size:,} rows" for data in sizes)
-    print(f"| Format | Library | Its read (s) | `load_demos` (s) | Ratio | {memory} |")
+    sizes = [episodes(1000, steps) for steps in ([1000] if options.small_only else [1000, 10_000])]
+    memory = " | ".join(f"Memory, {data['rews'].size // 10**6}M rows" for data in sizes)
+    print(f"| Format | Library | Its read of 1M rows (s) | `load_demos` (s) | Ratio | {memory} |")
     print("|---" * (5 + len(sizes)) + "|")
     for name in options.formats:
-        file, write, library, _ = FORMATS[name]
+        file, write, library, library_read = FORMATS[name]
         cells = [name, library]
         for data in sizes:
             with tempfile.TemporaryDirectory() as folder:
                 write(data, path := Path(folder) / file)
-                write(episodes(STEPS), small := Path(folder) / f"small-{file}")
+                write(episodes(1, 10), tiny := Path(folder) / f"tiny-{file}")
                 if data is sizes[0]:
-                    theirs, ours = afresh(best_times, path, name, options.cpu_time)
+                    theirs, ours = best_times(path, library_read, options.cpu_time)
                     cells += [f"{theirs:.3f}", f"{ours:.3f}", f"{ours / theirs:.2f}"]
-                cells.append(f"{afresh(memory_ratio, path, small):.1f}×")
+                with multiprocessing.get_context("spawn").Pool(1) as fresh:
+                    cells.append(f"{fresh.apply(memory_ratio, (path, tiny)):.1f}×")
         print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -107,6 +107,11 @@ def test_the_step_limit_tells_ends_apart(stride):
     assert ends(started, None) == ["UNKNOWN", "UNKNOWN"]
 
 
+def test_a_recording_with_a_shorter_limit_of_its_own_is_not_a_run_of_terminations():
+    logs = Demos.from_episodes((np.zeros(steps), np.zeros(steps)) for steps in (200, 31, 200))
+    assert ends(logs, 1000) == ["UNKNOWN", "TERMINATED", "UNKNOWN"]
+
+
 def test_flags_follow_the_resolved_ends():
     fitted = conform(Demos(np.arange(5), terminals=[0, 0, 1, 0, 1]), LINE, LINE, 3)
     assert (fitted.timeouts.tolist(), fitted.terminals.tolist()) == ([0, 0, 1, 0, 0], [0, 0, 0, 0, 1])

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
+from psistar.app.sources import declared_by
 from psistar.demos import End, conform, load_demos
 from psistar.errors import InputError
 
@@ -140,9 +141,8 @@ def test_compressed_arrow_is_refused_by_its_stated_size(root, compression):
     ],
 )
 def test_files_from_other_projects(shared_data, name, env_id, episodes, steps, mean_return, truncated):
-    env = gym.make(env_id)
     demos = load_demos(shared_data / "foreign" / name)
-    demos = conform(demos, env.observation_space, env.action_space, env.spec.max_episode_steps)
+    demos = conform(demos, *declared_by(env_id, {}))
     assert (len(demos.episodes), len(demos), round(demos.episodes.returns.mean())) == (
         episodes,
         steps,

@@ -168,14 +168,23 @@ def _split_at_limit(demos: Demos, episodes: Episodes, limit: int, notes: list[st
     return episodes_ending_at(np.flatnonzero(last), demos.terminals, None, whole=False)
 
 
+def _stopped_by_recorder(steps: np.ndarray) -> np.ndarray:
+    """Most episodes at one long length show a limit of the recording's own, not a run of terminations."""
+    longest = steps == steps.max()
+    return longest & (steps.max() >= 50 and longest.sum() > max(len(steps) / 2, 1))
+
+
 def _resolve_ends(episodes: Episodes, limit: int, notes: list[str]) -> Episodes:
     unknown = episodes.ends == End.UNKNOWN
     at_limit = episodes.steps == limit
     truncated = at_limit & (episodes.ends != End.TRUNCATED)
-    terminated = unknown & episodes.whole & (episodes.steps < limit)
+    short = unknown & episodes.whole & (episodes.steps < limit)
+    stopped = short & _stopped_by_recorder(episodes.steps)
+    terminated = short & ~stopped
     for marked, note in (
         (truncated, f"reach the task's limit of {limit:,} steps, so were taken as truncated"),
         (terminated, f"stop short of the task's limit of {limit:,} steps, so were taken as terminated"),
+        (stopped, f"all stop at step {episodes.steps.max():,}, as if by hand, so their ends stay unknown"),
         (episodes.steps > limit, f"are longer than the task's limit of {limit:,} steps: check --env"),
     ):
         if marked.any():

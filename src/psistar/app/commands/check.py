@@ -13,7 +13,7 @@ from psistar.errors import InputError
 
 
 def check(
-    demos: str,
+    demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
     /,
     source: Annotated[Source, tyro.conf.OmitArgPrefixes],
     env: str | None = None,

@@ -13,7 +13,7 @@ from psistar.demos.guards import registered
 
 
 def convert(
-    demos: str,
+    demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
     /,
     out: Path,
     source: Annotated[Source, tyro.conf.OmitArgPrefixes],

@@ -130,7 +130,8 @@ def _assign(table: Table, options: ReadOptions, has_actions: bool, notes: list[s
         notes.append(
             "Found no actions: name their columns with --actions, or their file with --actions-file."
         )
-    if unused := [name for name in free() if table.columns[name].named or not table.columns[name].blank]:
+    margins = [name for name, column in table.columns.items() if column.blank and not column.named]
+    if unused := [name for name in free() if name not in margins or not table.has_header]:
         notes.append(f"Did not use the columns {listing(unused)}.")
     return roles
 
