@@ -36,6 +36,7 @@ TASK = "MountainCar-v0"
 GAIL = {
     "method": {"name": "gail", "settings": {"learning_rate": 0.001}},
     "learner": {"name": "sac", "settings": {"discount": 0.98}},
+    "cloning": {"name": "cloning", "settings": {}},
 }
 
 
@@ -152,6 +153,8 @@ def test_curves_and_health_of_an_adversarial_run(variant):
 def test_the_reading_of_the_discriminator(variant, metrics, distance, headline):
     [(reading, _)] = readings(read_runs([variant("run", checks(**metrics), {"distance": distance}, **GAIL)]))
     assert reading.headline == headline
+    for method, name in re.findall(r"--(\w+)\.([\w-]+)", reading.text):  # advice names only real flags
+        assert hasattr(getattr(ps, method.upper()), name.replace("-", "_"))
 
 
 def test_a_sick_seed_is_not_averaged_away(variant):
@@ -254,6 +257,14 @@ def test_a_run_that_has_only_begun(variant):
     assert "No animation. The run has no policy yet." in text
 
 
+def test_damaged_steps_cost_only_the_occupancy(variant, tmp_path):
+    run = variant("damaged")
+    (run / "played.npz").write_bytes((run / "played.npz").read_bytes()[:200])
+    page = page_of(run)
+    assert "It cannot be drawn: played.npz" in page.text
+    assert tmp_path.name not in page.source
+
+
 def test_a_run_without_a_task_shows_the_expert_alone(variant):
     unchecked = {"distance": None, "task_return": None, "policy_steps": None}
     run = variant("offline", [{"steps": 0, "cloning_loss": 0.1}], unchecked, env=None)
@@ -261,6 +272,7 @@ def test_a_run_without_a_task_shows_the_expert_alone(variant):
     page = page_of(run, animation=True)
     assert "The policy is unchecked" in page.text
     assert "Name one with --env" in page.text
+    assert "Cloning loss 0.1" in page.text
     assert [name for name in page.images if "occupancy" in name] == ["Expert's occupancy"]
 
 
@@ -401,14 +413,15 @@ def test_without_a_film_there_is_one_line_on_why(variant, monkeypatch):
 
 def test_a_renderer_that_kills_its_process_costs_only_the_film(variant, monkeypatch):
     # The task is registered only here, and must get as far as its first frame over there.
-    spec = gym.envs.registration.EnvSpec("Dying-v0", lambda **_: drawing(lambda: os._exit(134))())
+    dying = drawing(lambda: os._exit(134))
+    spec = gym.envs.registration.EnvSpec("Dying-v0", lambda **_: dying())
     monkeypatch.setitem(gym.registry, spec.id, spec)
     page = page_of(variant("run", env=spec.id), animation=True)
     assert "No animation. The task's renderer crashed." in page.text
     assert "Learner's occupancy" in page.images
 
 
-def test_a_renderer_that_hangs_is_stopped(cloned, monkeypatch):
+def test_a_film_that_does_not_end_is_given_up(cloned, monkeypatch):
     monkeypatch.setattr(film, "TIMEOUT", 0.5)
     caption, frames = film_of(cloned, drawing(lambda: threading.Event().wait()))
     assert "was stopped" in caption

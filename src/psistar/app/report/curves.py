@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -55,6 +55,7 @@ class Band(NamedTuple):
 def band(seeds: Sequence[Series]) -> Band:
     """Each seed is interpolated at the others' checks. One that has ended keeps its last value."""
     steps = np.unique(np.concatenate([at for at, _ in seeds]))
+    steps = steps[steps >= max(at[0] for at, _ in seeds)]
     values = np.array([np.interp(steps, *seed) for seed in seeds])
     return Band(steps, values.mean(axis=0), values.min(axis=0), values.max(axis=0))
 
@@ -100,7 +101,7 @@ def _draw(axes: Axes, group: Group, metric: str) -> None:
     axes.plot(steps, mean, "o", color=colour, markersize=3.2, clip_on=False)
     for run in group.runs:
         if metric == ("distance" if run.imitates else "task_return"):
-            saved = run.outcome.policy_steps, getattr(run.outcome, metric)
+            saved: tuple[Any, Any] = run.outcome.policy_steps, getattr(run.outcome, metric)
             if None not in saved:
                 axes.plot(
                     *saved, "*", color=colour, markersize=13, mec="white", mew=0.5, clip_on=False, zorder=4
@@ -118,7 +119,7 @@ def _frame(axes: Axes, metric: str, runs: list[Record]) -> None:
         axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.set_ylim(0, top)
         axes.axhspan(0, CLOSE, color="#1a8a4f", alpha=0.1, linewidth=0)
-        _remark(axes, "close", 0.2 * CLOSE, "#17794a", right=False)
+        _remark(axes, "close", 0.2 * CLOSE, "#17794a")
     elif metric == "task_return" and not any(run.settings["reward"] for run in runs):
         recorded = {run.recorded_return for run in runs if run.recorded_return is not None}
         if recorded:
@@ -140,12 +141,9 @@ def _level(axes: Axes, name: str, values: list[float], colour: str) -> None:
     _remark(axes, name, values[-1], colour)
 
 
-def _remark(axes: Axes, text: str, height: float, colour: str, right: bool = True) -> None:
-    place, side = (0.99, "right") if right else (0.015, "left")
+def _remark(axes: Axes, text: str, height: float, colour: str) -> None:
     where = axes.get_yaxis_transform()
-    axes.annotate(
-        text, (place, height), (0, 3), xycoords=where, textcoords="offset points", color=colour, ha=side
-    )
+    axes.annotate(text, (0, height), (3, 3), xycoords=where, textcoords="offset points", color=colour)
 
 
 def _about_return(runs: list[Record]) -> tuple[str, str]:

@@ -26,10 +26,6 @@ TIMEOUT = 30.0
 NOTES, FRAMES = "notes.json", "frames.webp"
 """What the camera's process leaves in its folder."""
 
-NEEDS_GL = (
-    "MuJoCo found no OpenGL. On Linux without a display, install it: apt install libegl1 libgl1-mesa-dri"
-)
-
 
 class Request(NamedTuple):
     run: Record
@@ -79,7 +75,7 @@ def film(request: Request) -> Film:
                 return Film(notes["caption"], frames.read_bytes() if frames.exists() else None)
         if status is None:
             return Film(f"Rendering took more than {TIMEOUT:g} s, and was stopped.")
-        problem = NEEDS_GL if notes.get("needs_gl") else "The task's renderer crashed."
+        problem = _advice_on_gl() if notes.get("needs_gl") else "The task's renderer crashed."
         if not notes.get("needs_gl") or status == -signal.SIGINT:
             break
     return Film(problem)
@@ -105,6 +101,14 @@ def _run_camera(message: bytes, scratch: str, backend: str | None, seconds: floa
     except subprocess.TimeoutExpired:
         return None
     return done.returncode
+
+
+def _advice_on_gl() -> str:
+    if chosen := os.environ.get("MUJOCO_GL"):
+        return (
+            f"MuJoCo could not draw with MUJOCO_GL={chosen}. Unset it, and psistar looks for one that works."
+        )
+    return "MuJoCo found no OpenGL. On Linux, install it with: apt install libegl1 libgl1-mesa-dri"
 
 
 def _gl_backends() -> list[str | None]:

@@ -44,7 +44,7 @@ def readings(runs: Sequence[Record]) -> list[tuple[Reading, str]]:
 def read_health(runs: Sequence[Record]) -> Reading:
     method = runs[0].settings["method"]["name"]
     if (loss := _lately(runs, "discriminator_loss")) is not None:
-        return _read_loss(loss, runs)
+        return _read_loss(loss, method, runs)
     if (gap := _lately(runs, "feature_gap")) is not None:
         text = (
             f"Its place is taken by a linear reward, under which the expert lately led by {gap:.3g} a step. "
@@ -60,33 +60,28 @@ def read_health(runs: Sequence[Record]) -> Reading:
     return Reading("plain", "No discriminator", NO_DISCRIMINATOR.get(method, "This method logs none."))
 
 
-def _read_loss(loss: float, runs: Sequence[Record]) -> Reading:
-    facts = f"Its loss was lately {loss:.2f}, against {MATCHED_LOSS:.2f} (log 4) for a perfect match."
+def _read_loss(loss: float, method: str, runs: Sequence[Record]) -> Reading:
+    matches, penalty = {run.outcome.match for run in runs}, f"--{method}.gradient-penalty"
     if loss > MATCHED_LOSS + NEAR:
-        advice = (
-            "That is worse than guessing, so its rewards may mislead. Try a lower --method.learning-rate."
-        )
-        return Reading("bad", "Unstable", f"{facts} {advice}")
-    close = all(run.outcome.match == "close" for run in runs)
-    if loss < OVERPOWERING and close:
-        meaning = "It wins although the policy matches: it may know the demonstrations by heart, or notice "
-        return Reading("fair", "Winning, but harmless", f"{facts} {meaning}the noise of exploration.")
-    if loss < OVERPOWERING:
-        advice = "It is almost always right, which gives the learner little to climb. Add demonstrations, "
-        return Reading("bad", "Overpowering", f"{facts} {advice}or raise --method.gradient-penalty.")
-    if loss < MATCHED_LOSS - NEAR:
+        tone, headline = "bad", "Unstable"
+        meaning = f"That is worse than guessing, so its rewards may mislead. Lower --{method}.learning-rate."
+    elif loss < OVERPOWERING and matches == {"close"}:
+        tone, headline = "fair", "Winning, but harmless"
+        meaning = "The policy matches, so it may know the demonstrations by heart, or notice exploration."
+    elif loss < OVERPOWERING:
+        tone, headline = "bad", "Overpowering"
+        meaning = f"That gives the learner little to climb. Add demonstrations, or raise {penalty}."
+    elif loss < MATCHED_LOSS - NEAR:
+        tone, headline = "good", "Healthy"
         meaning = "It sees a difference without winning outright, so the learner has a signal to follow."
-        return Reading("good", "Healthy", f"{facts} {meaning}")
-    if any(run.outcome.match == "poor" for run in runs):
-        advice = (
-            "It is hardly better than guessing although the match is poor, so it misses a real difference. "
-        )
-        return Reading(
-            "bad", "Too weak", f"{facts} {advice}Train for longer, or lower --method.gradient-penalty."
-        )
-    return Reading(
-        "good", "Fooled", f"{facts} It can hardly tell the learner from the expert, which is the aim."
-    )
+    elif "poor" in matches:
+        tone, headline = "bad", "Too weak"
+        meaning = f"Yet the match is poor, so it misses a real difference. Train longer, or lower {penalty}."
+    else:
+        tone, headline = "good", "Fooled"
+        meaning = "It can hardly tell the learner from the expert, which is the aim."
+    facts = f"Its loss was lately {loss:.2f}, against {MATCHED_LOSS:.2f} (log 4) for a perfect match."
+    return Reading(tone, headline, f"{facts} {meaning}")
 
 
 def _lately(runs: Sequence[Record], metric: str) -> float | None:

@@ -13,17 +13,19 @@ from scipy.ndimage import gaussian_filter
 
 from psistar.app.report.plots import EXPERT, LEARNER, Picture, as_source, data_url, new_axes
 from psistar.app.report.runs import Record
-from psistar.app.report.words import counted
+from psistar.app.report.words import counted, without_folders
 from psistar.app.storage import read_snapshot
 from psistar.deep.encoder import Encoder
 from psistar.deep.fields import Field
 from psistar.demos import Demos, leaves
 from psistar.demos.arrays import BARE
+from psistar.errors import InputError
 
 MOST_ROWS, MOST_VALUES = 4000, 5_000_000
 """Each side is drawn from a sample of its rows, within both limits."""
 MOST_DOTS = 400
 MOST_COLUMNS = 6
+MOST_BARS = 100
 SIDES = (("Expert", EXPERT), ("Learner", LEARNER))
 
 
@@ -51,6 +53,13 @@ class Occupancy:
 
 
 def occupancy(run: Record) -> Occupancy:
+    try:
+        return _occupancy(run)
+    except InputError as error:  # a file that is damaged or too large need not cost the rest of the page
+        return Occupancy(f"It cannot be drawn: {without_folders(str(error))}")
+
+
+def _occupancy(run: Record) -> Occupancy:
     if run.demos is None:
         why = (
             "The demonstrations are missing from the run's folder"
@@ -75,23 +84,17 @@ def occupancy(run: Record) -> Occupancy:
     images = [leaf for leaf in encoder.fields if leaf.kind == "image"]
     if images or len(columns) > 2:
         plane, share = principal_plane([encoder(sample) for sample, _ in samples])
-        caption = (
-            f"The standardised states on their two principal axes, which carry {share:.0%} of the variance."
-        )
+        caption = f"The standardised states on their two principal axes ({share:.0%} of the variance)"
         sources = _maps(plane)
     elif len(columns) == 2:
-        caption = f"The states: {columns[0].name} across and {columns[1].name} up."
-        sources = _maps(
-            [np.stack(pair, axis=1) for pair in zip(columns[0].sides, columns[1].sides, strict=True)], True
-        )
+        across, up = columns
+        caption = f"The states, with {across.name} across and {up.name} up"
+        plane = [np.column_stack(pair) for pair in zip(across.sides, up.sides, strict=True)]
+        sources = _maps(plane, in_own_units=True)
     else:
-        caption = f"The share of time spent at each value of {columns[0].name}."
+        caption = f"The share of time spent at each value of {columns[0].name}"
         sources = [_histogram(columns[0], only=side) for side in range(len(samples))]
-    caption += (
-        " Both are on one scale."
-        if run.played
-        else " The policy was never played, so only the expert is shown."
-    )
+    caption += ", on one scale." if run.played else ". The policy was never played."
     maps = [
         Picture(name, source, _extent(demos))
         for (name, _), source, demos in zip(SIDES, sources, records, strict=False)
@@ -159,7 +162,7 @@ def _span(sides: list[np.ndarray], margin: float) -> tuple[float, float]:
 def _maps(sides: list[np.ndarray], in_own_units: bool = False) -> list[str]:
     """Smoothed densities, with one set of contours for all sides, under a sample of the points."""
     spans = [_span([side[:, axis] for side in sides], 0.14) for axis in (0, 1)]
-    counts = [np.histogram2d(*side.T, bins=64, range=spans)[0] / len(side) for side in sides]
+    counts = [np.histogramdd(side, bins=64, range=spans)[0] / len(side) for side in sides]
     heights = [np.sqrt(gaussian_filter(each, 2.2)).T for each in counts]
     levels = np.linspace(0.1, 1.001, 8) * np.max(heights)
     sources = []
@@ -180,19 +183,24 @@ def _maps(sides: list[np.ndarray], in_own_units: bool = False) -> list[str]:
 def _histogram(column: Column, only: int | None = None) -> str:
     """Both sides in one small picture, or `only` one side in a large one."""
     axes = new_axes(2.2, 1.15, 0.2, 0.25) if only is None else new_axes(3.0, 2.0, 0.2, 0.25)
-    if column.discrete:
-        low, high = (
-            _span(column.sides, 0.0) if np.ptp(np.concatenate(column.sides)) else column.sides[0][[0, 0]]
-        )
-        edges = np.arange(low - 0.5, high + 1)
+    values = np.concatenate(column.sides)
+    bars = column.discrete and np.ptp(values) < MOST_BARS
+    if bars:
+        edges = np.arange(values.min() - 0.5, values.max() + 1)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
     else:
         edges = np.linspace(*_span(column.sides, 0.0), 21)
     shares = [np.histogram(side, edges)[0] / len(side) for side in column.sides]
-    for side, ((_, colour), share) in enumerate(zip(SIDES, shares, strict=False)):
-        if only in (None, side):
-            axes.stairs(share, edges, fill=True, color=colour, alpha=0.22)
-            axes.stairs(share, edges, color=colour, linewidth=1.2)
+    shown = range(len(shares)) if only is None else [only]
+    for place, side in enumerate(shown):
+        colour, width = SIDES[side][1], 0.7 / len(shown)
+        if bars:
+            axes.bar(
+                edges[:-1] + 0.15 + place * width, shares[side], width, align="edge", color=colour, alpha=0.7
+            )
+        else:
+            axes.stairs(shares[side], edges, fill=True, color=colour, alpha=0.2)
+            axes.stairs(shares[side], edges, color=colour, linewidth=1.2)
     axes.set(ylim=(0, 1.05 * np.max(shares)), yticks=[])
     return as_source(axes)
 

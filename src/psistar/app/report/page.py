@@ -25,6 +25,7 @@ SECTIONS = {
     "cloning": "Cloning",
     "versions": "Versions",
 }
+ABSENT = "–"
 CHARTS = {"progress": curves.PROGRESS, "health": curves.HEALTH, "internals": curves.INTERNALS}
 MATCHES = {"close": ("good", "Close match"), "rough": ("fair", "Rough match"), "poor": ("bad", "Poor match")}
 
@@ -60,6 +61,7 @@ def render(groups: list[Group], portrayed: list[Group], films: Mapping[Record, F
         charts=charts,
         occupancies=occupancies,
         films={group: _animation(films[group.typical].result()) for group in portrayed if films},
+        last_check=_last_check(runs[0]) if len(runs) == 1 else {},
         readings={group: readings(group.runs) for group in groups},
         settings=settings_tables(groups),
         notes=_notes(runs),
@@ -83,10 +85,9 @@ def badge(run: Record) -> tuple[str, str]:
 def summary(runs: Sequence[Record]) -> str:
     if len(runs) == 1:
         return runs[0].outcome.verdict if runs[0].rows else "The run has not reached its first check."
-    counts = Counter(badge(run)[1].lower() for run in runs)
+    counts = Counter(badge(run)[1].lower() for run in sorted(runs, key=Record.badness))
     kinds = (
-        f"{count} {kind}{'es' * (count > 1 and kind.endswith('match'))}"
-        for kind, count in counts.most_common()
+        f"{count} {kind}{'es' * (count > 1 and kind.endswith('match'))}" for kind, count in counts.items()
     )
     return f"Of {len(runs)} runs: {', '.join(kinds)}."
 
@@ -100,19 +101,30 @@ def settings_tables(groups: Sequence[Group]) -> dict[str, list[Setting]]:
         if key in ("format", "demos.notes") or (section in SECTIONS and not name):
             continue
         values = [", ".join(dict.fromkeys(_value(run, key) for run in group)) for group in flat]
-        if len(set(values)) > 1:
+        # A setting that another method lacks is no difference worth a row: the methods' names say it.
+        held = set(values) - ({ABSENT} if section in SECTIONS and name != "name" else set())
+        if len(held) > 1:
             tables[""].append(Setting(key, values))
         else:
             title, name = (SECTIONS[section], name) if section in SECTIONS else (SECTIONS["run"], key)
-            tables[title].append(Setting(name, values[:1]))
-    tables[""].sort(key=lambda row: ("–" in row.values, row.name.partition(".")[0]))
+            tables[title].append(Setting(name, [*held]))
+    tables[""].sort(key=lambda row: row.name.partition(".")[0])
     return {title: rows for title, rows in tables.items() if rows}
 
 
 def _value(settings: dict[str, Any], key: str) -> str:
     if key not in settings:
-        return "–"
+        return ABSENT
     return words.setting(settings[key])[: 12 if key.endswith("sha256") else None]
+
+
+def _last_check(run: Record) -> dict[str, str]:
+    row = run.rows[-1] if run.rows else {}
+    return {
+        name.replace("_", " ").capitalize(): f"{row[name]:,.4g}"
+        for name in ("episodes", "episode_length", "cloning_loss", "validation_loss")
+        if row.get(name) is not None
+    }
 
 
 def _notes(runs: Sequence[Record]) -> list[str]:

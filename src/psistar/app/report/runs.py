@@ -69,6 +69,11 @@ class Record:
     def return_label(self) -> str:
         return "Learned return" if self.settings["reward"] else "Task return"
 
+    def badness(self) -> tuple[float, float]:
+        """For sorting: by distance or, where there were no demonstrations, by return."""
+        distance, earned = self.outcome.distance, None if self.imitates else self.outcome.task_return
+        return math.inf if distance is None else distance, math.inf if earned is None else -earned
+
     def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """The steps of the checks that measured something, and its values."""
         pairs = np.array([(row["steps"], row.get(metric)) for row in self.rows], float).reshape(-1, 2)
@@ -87,12 +92,7 @@ class Group:
     @property
     def typical(self) -> Record:
         """The median run; of two in the middle, the worse."""
-
-        def badness(run: Record) -> float:
-            score = run.outcome.distance if run.imitates else run.outcome.task_return
-            return math.inf if score is None else score if run.imitates else -score
-
-        return sorted(self.runs, key=badness)[len(self.runs) // 2]
+        return sorted(self.runs, key=Record.badness)[len(self.runs) // 2]
 
 
 def read_runs(runs: Iterable[Run | PathLike]) -> list[Record]:
@@ -163,7 +163,7 @@ def _same_but_for_seed(a: Record, b: Record) -> bool:
 def _stride(run: Record) -> int:
     if run.demos is None or run.demos.timesteps is None:
         return 1
-    return int(np.diff(run.demos.timesteps)[np.diff(run.demos.timesteps) > 0].max(initial=1))
+    return int(np.diff(run.demos.timesteps).max(initial=1))
 
 
 def _label(group: Group, groups: list[Group]) -> str:

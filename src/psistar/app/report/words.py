@@ -33,7 +33,7 @@ def method_name(settings: dict[str, Any]) -> str:
 
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names, which for a method or learner are those of its flags."""
+    """Nested settings under dotted names, such as learner.discount."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
         if isinstance(value, dict) and OBJECT not in value:
