@@ -14,6 +14,7 @@ import re
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -68,7 +69,7 @@ def write_hdf5(data: Arrays, path: Path) -> None:
 
 
 def write_table(data: Arrays, path: Path) -> None:
-    save_demos(Demos(**flat(data) | {"next_observations": None}), path)
+    save_demos(replace(Demos(**flat(data)), next_observations=None), path)
 
 
 def write_minari(data: Arrays, path: Path) -> None:
