@@ -189,6 +189,23 @@ def test_a_fit_that_fails_says_so():
     assert np.isfinite(impossible.policy).all()
 
 
+def test_only_a_costly_fit_gives_up_on_an_expert_without_noise(monkeypatch):
+    mdp, features, _ = tabular.worlds.abbeel_ng_grid(16, regions=4)
+    best = tabular.plan(mdp, mdp.reward)
+    monkeypatch.setattr(entropy, "COSTLY_NUMBERS", 0)
+    fit = tabular.max_causal_entropy(mdp, features, best.policy)
+    assert not fit.converged
+    assert "slowed to a crawl" in fit.summary()
+    assert np.vdot(fit.occupancy(), mdp.reward) == pytest.approx(best.value, rel=1e-3)
+    assert tabular.max_causal_entropy(mdp, features, best.policy, max_iterations=200).converged
+
+
+def test_a_fit_whose_best_agent_never_ends_stops_short_of_it():
+    mdp = tabular.from_gymnasium("FrozenLake-v1", 0.99)
+    demos = tabular.sample(mdp, tabular.plan(mdp, mdp.reward).policy, 50)
+    assert "give a horizon" in tabular.max_entropy(mdp, np.eye(16), demos, max_iterations=25).summary()
+
+
 def test_a_horizon_needs_the_step_of_each_choice():
     mdp, features, _ = logit_problem(horizon=2)
     with pytest.raises(InputError, match="independent pairs"):

@@ -101,7 +101,10 @@ def test_tables_as_people_save_them_give_the_same_weights(undrawn):
     clean = irl(OWN)["weights"]
     write(
         choices="My fleet\r\n\r\n" + CHOICES.upper().replace(",", ";").replace("\n", "\r\n"),
-        moves=MOVES.replace("probability", "Count").replace("0.7", "70").replace("0.3", "30"),
+        moves=MOVES.replace("probability", "Count")
+        .replace("0.7", "70")
+        .replace("0.3", "30")
+        .replace("\n", ",note\n"),
     )
     assert_allclose(irl(OWN)["weights"], clean)
 
@@ -112,6 +115,11 @@ def test_transitions_are_counted_within_episodes_in_order_of_time(undrawn):
     result = irl("choices.csv --episode who --time day --discount 0.5 --method clone")
     mdp = tabular.MDP([[[1, 0], [0.5, 0.5]], [[1, 0], [0, 1]]], [0.5, 0.5], 0.5)
     assert_allclose(result["occupancy"], tabular.occupancy(mdp, result["policy"]))
+
+
+def test_a_missing_row_invents_no_transition(undrawn):
+    write(choices="episode,step,state,action\n1,0,a,go\n1,1,a,go\n1,3,b,go\n1,4,b,go\n")
+    assert_allclose(irl("choices.csv --discount 0.5 --method clone")["occupancy"], [[2], [0]])
 
 
 def test_a_terminal_state_needs_no_transitions(undrawn):

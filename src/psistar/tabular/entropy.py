@@ -124,6 +124,8 @@ def _fit(
         note = f"The fit stopped with an error of {last.error:.2g}, above {tolerance:g}."
         if isinstance(last, Matching) and last.is_hopeless(losses):
             note += " No weights reach these feature expectations. If they are a sample's, pass its Demos."
+        elif agent.backup.mdp.undiscounted:
+            note += " The best weights may be ones under which the agent never ends: give a horizon."
         elif _crawls(errors):
             note += (
                 " It had slowed to a crawl, as it does when the expert has no noise and the best weights are "

@@ -41,7 +41,7 @@ def estimate(
     shape = (n_states * n_actions, n_states)
     counts = sparse.csr_array((np.ones(len(states)), (states * n_actions + actions, successors)), shape)
     untried = (counts.sum(axis=1) == 0).reshape(n_states, n_actions) & ~ends[:, None]
-    if np.shape(available) == untried.shape:
+    if available is not None and np.shape(available) == untried.shape:
         untried &= np.asarray(available, dtype=bool)
     for action in np.flatnonzero(untried.any(axis=0)):
         if not (taken := actions == action).any():
@@ -50,7 +50,7 @@ def estimate(
         targets, frequencies = _pooled(states[taken], successors[taken], origins)
         pairs = np.repeat(origins * n_actions + action, targets.shape[1])
         entries = np.tile(frequencies, len(origins)), (pairs, targets.clip(0, n_states - 1).ravel())
-        counts += sparse.csr_array(entries, shape)
+        counts = counts + sparse.csr_array(entries, shape)
     totals = counts.sum(axis=1)
     transitions = sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ counts
     start = recorded_start(demos, n_states)

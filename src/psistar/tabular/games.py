@@ -73,7 +73,7 @@ def lpal(mdp: MDP, features: FeatureArray, expert: Expert, *, names: Sequence[st
     # Over (ρ, v): maximise v under v ≤ φᵀρ − μ_E and Fρ = start.
     result = maximise(
         np.append(np.zeros(len(most)), 1),
-        A_ub=sparse.hstack([-phi, np.ones((checked.count, 1))]),
+        A_ub=sparse.hstack([-phi, sparse.csr_array(np.ones((checked.count, 1)))]),
         b_ub=-target,
         A_eq=sparse.hstack([flow, sparse.csr_array((flow.shape[0], 1))]),
         b_eq=start_source(mdp).ravel(),

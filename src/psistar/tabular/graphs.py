@@ -16,7 +16,7 @@ def mix_actions(transitions: sparse.csr_array, weights: np.ndarray) -> sparse.cs
     return mixer @ transitions
 
 
-def reachable(moves: sparse.sparray, sources: np.ndarray) -> np.ndarray:
+def reachable(moves: sparse.csr_array | sparse.csc_array, sources: np.ndarray) -> np.ndarray:
     """Which states some path leads to, from those where `sources` holds."""
     if not sources.any():
         return sources

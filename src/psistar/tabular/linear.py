@@ -4,7 +4,7 @@ No single way serves every graph. A factorisation does not mind γ → 1, but fi
 iteration is quick where the chain mixes fast, which wide graphs mostly do.
 """
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy import sparse
@@ -80,17 +80,23 @@ class SparseSystem:
         raise TrainingError("The MDP is too wide to factorise and too slow to iterate: lower the discount.")
 
 
-def factorise(matrix: sparse.sparray) -> Any:
+def factorise(matrix: Any) -> Any:
     """Sparse LU without pivoting, which a diagonally dominant or positive definite matrix does not need."""
     entries = sparse.coo_array(matrix)
-    ordering = "MMD_AT_PLUS_A"
+    ordering: Literal["MMD_AT_PLUS_A", "COLAMD"] = "MMD_AT_PLUS_A"
     if hubs(np.bincount(np.concatenate(entries.coords))).any():
         # Minimum degree takes quadratic time over a hub. COLAMD puts one last, if its column is full.
         ordering = "COLAMD"
         both_ways = np.r_[entries.row, entries.col], np.r_[entries.col, entries.row]
         matrix = sparse.coo_array((np.r_[entries.data, 0 * entries.data], both_ways), entries.shape)
-    tuning = {"diag_pivot_thresh": 0, "relax": 8, "panel_size": 2, "options": {"SymmetricMode": True}}
-    return splu(sparse.csc_array(matrix), ordering, **tuning)
+    return splu(
+        sparse.csc_array(matrix),
+        ordering,
+        diag_pivot_thresh=0,
+        relax=8,
+        panel_size=2,
+        options={"SymmetricMode": True},
+    )
 
 
 def _residual_goal(b: np.ndarray, x: np.ndarray, tolerance: float) -> float:
@@ -98,7 +104,7 @@ def _residual_goal(b: np.ndarray, x: np.ndarray, tolerance: float) -> float:
     return float(max(tolerance * np.linalg.norm(b), 2e-15 * np.linalg.norm(x)))
 
 
-def _iterate(matrix: sparse.sparray, b: np.ndarray, tolerance: float, budget: int) -> tuple[np.ndarray, bool]:
+def _iterate(matrix: Any, b: np.ndarray, tolerance: float, budget: int) -> tuple[np.ndarray, bool]:
     """BiCGSTAB, judged by its true residual and restarted where that has drifted from its own."""
     size = np.linalg.norm(b)
     if size == 0:

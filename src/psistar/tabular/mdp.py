@@ -14,6 +14,7 @@ from psistar.tabular.checks import (
     SUM_TOLERANCE,
     finite_array,
     index_array,
+    is_sparse,
     nonnegative_array,
     refuse_past,
     refuse_where,
@@ -162,7 +163,7 @@ class MDP:
 
 
 def _transition_matrix(transitions: Any) -> sparse.csr_array:
-    if sparse.issparse(transitions):
+    if is_sparse(transitions):
         shape = transitions.shape
         fits = len(shape) == 2 and 0 not in shape and shape[0] % shape[1] == 0
     else:

@@ -1,7 +1,7 @@
 """Minimising a smooth loss over the weights: by Newton's method, or by L-BFGS where they are many."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from scipy import optimize
@@ -79,14 +79,14 @@ def lbfgs(point: P, move: Callable[[P, np.ndarray], P], scale: np.ndarray, done:
             return point.loss + 1 + abs(point.loss), np.zeros_like(scaled)
         return latest.loss, latest.gradient / scale
 
-    def accept(_: np.ndarray) -> None:
+    def accept(intermediate_result: Any) -> None:
         nonlocal point
         point = latest
         if done(point):
             raise StopIteration
 
     if not done(point):
-        limits = {"ftol": 0, "gtol": 0, "maxcor": 30, "maxiter": 10**6, "maxfun": 10**6}
+        limits: Any = {"ftol": 0, "gtol": 0, "maxcor": 30, "maxiter": 10**6, "maxfun": 10**6}
         start = point.weights * scale
         optimize.minimize(
             loss_and_gradient, start, jac=True, method="L-BFGS-B", callback=accept, options=limits

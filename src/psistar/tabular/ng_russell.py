@@ -34,7 +34,7 @@ class _Comparisons:
         if mdp.horizon is not None:
             raise InputError("This program is for a stationary expert: drop the horizon, and discount.")
         frequencies = expert_frequencies(mdp, expert)
-        seen, actions = frequencies.any(axis=1), frequencies.argmax(axis=1)
+        seen, actions = frequencies.sum(axis=1) > 0, frequencies.argmax(axis=1)
         chosen = actions[:, None] == np.arange(mdp.n_actions)
         self.policy = np.where(seen[:, None], chosen, mdp.uniform_policy())
         self.notes: tuple[str, ...] = ()
@@ -85,7 +85,9 @@ def finite_lp(mdp: MDP, expert: Expert, *, penalty: float | None = None, max_rew
 
     # The objective is homogeneous in R, so λ₀ is the largest total margin that ‖R‖₁ ≤ 1 allows.
     zeros = np.zeros(margins.shape[0])
-    threshold = best(total_margin, np.inf, sparse.vstack([margins, size[None]]), np.append(zeros, 1)).fun
+    threshold = best(
+        total_margin, np.inf, sparse.vstack([margins, sparse.csr_array(size[None])]), np.append(zeros, 1)
+    ).fun
     penalty = JUST_BELOW * threshold if penalty is None else penalty
     result = best(total_margin - penalty * size, 1, margins, zeros)
     found = result.fun > 1e-9
@@ -156,7 +158,7 @@ def trajectory_lp(
     epsilon = tolerance * abs(responses.add(responses.policy)).sum()
     for _ in range(max_iterations):
         leads = -np.array(responses.surpluses)
-        weights, objective = _penalised_margins(leads, sparse.eye_array(len(leads)))
+        weights, objective = _penalised_margins(leads, sparse.eye_array(len(leads), format="csr"))
         regret = weights @ responses.respond(weights, tolerance / 10)
         responses.history.append({"objective": objective, "expert's regret": regret})
         if settled := regret + (leads @ weights).min() <= epsilon:
@@ -169,7 +171,7 @@ def trajectory_lp(
     return replace(fit, policy=responses.policy, mixture=None)
 
 
-def _penalised_margins(margins: np.ndarray, groups: sparse.sparray) -> tuple[np.ndarray, float]:
+def _penalised_margins(margins: np.ndarray, groups: sparse.csr_array) -> tuple[np.ndarray, float]:
     """The α with |α| ≤ 1 that maximises the sum of each group's least p(margin·α), and that sum."""
     k, m = margins.shape[1], groups.shape[1]
     scale = abs(margins).max() or 1.0

@@ -28,6 +28,8 @@ class Agent:
             raise EndlessError(f"The sum over endless paths does not converge: {FIX_FOR_ENDLESS}.")
         self.policy = self.plan.policy
         self.chain = backup.chain(self.policy, self.plan.values)
+        if backup.mdp.undiscounted:
+            self.chain.occupancy()  # Raises now, while other weights can be tried, if the agent never ends.
 
     def at(self, weights: np.ndarray) -> "Agent":
         return Agent(self.backup, self.features, weights, self.plan.values)

@@ -25,5 +25,5 @@ def maximise(gain: np.ndarray, **program: Any) -> optimize.OptimizeResult:
             break
     if not result.success:
         raise TrainingError(f"The linear program was not solved: {result.message}")
-    result.fun = -result.fun + 0.0
+    result["fun"] = 0.0 - result["fun"]
     return result

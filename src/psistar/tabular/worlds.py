@@ -16,6 +16,8 @@ from psistar.tabular.tasks import discretise
 MOVES = {"up": (-1, 0), "right": (0, 1), "down": (1, 0), "left": (0, -1)}
 """A gridworld's actions, in order, as steps in (row, column)."""
 MAX_CELLS = 2**24
+FLAG = 0.5
+"""The position of MountainCar's goal."""
 
 
 class World(NamedTuple):
@@ -119,7 +121,7 @@ def mountain_car(size: int = 120, *, samples: int = 4) -> World:
     stay = sparse.csr_array((np.ones(3), (3 * len(cells) + np.arange(3), [len(cells)] * 3)))
     mdp = mdp.replace(transitions=mdp.transitions + stay, terminal=(), reward=goal - 1.0)
     centres, spacing = np.linspace(cells.low[0], cells.high[0], 26, retstep=True)
-    positions = np.append(cells.points()[:, 0], 0.55)
+    positions = np.append(cells.points()[:, 0], FLAG)
     features = np.exp(-0.5 * ((positions[:, None] - centres) / spacing) ** 2)
     return World(mdp, features, tuple(f"near {centre:+.2f}" for centre in centres))
 

@@ -44,7 +44,7 @@ def _maps(
 
     def heat(axis: Axes, values: np.ndarray, **scale: LogNorm) -> None:
         image = axis.imshow(cells(values), interpolation="nearest", **scale)  # type: ignore[arg-type]
-        axis.figure.colorbar(image, ax=axis, shrink=0.85, format="%.3g")
+        axis.figure.colorbar(image, ax=axis, shrink=0.85, format="%g")
 
     if reward is not None:
         heat(axes[0], (policy * reward).sum(axis=1))
@@ -78,14 +78,18 @@ def _curves(
     x = np.arange(len(states)) if states.numbers is None else states.numbers
     shown = np.sort(np.argsort(-rho.sum(axis=0))[:MOST_ACTIONS])
     few = len(states) <= MOST_TICKS
-    for axis, values in zip(axes[::-1], (rho, policy, reward), strict=False):
-        lines = axis.plot(
-            x, np.where(problem.mdp.available, values, np.nan)[:, shown], marker="o" if few else ""
-        )  # type: ignore[arg-type]
+    # Where neighbouring states have nothing in common, lines would only hide the points.
+    jagged = not few and abs(np.diff(policy, axis=0)).sum(axis=1).mean() > 0.2
+    style = "o-" if few else "." if jagged else "-"
+    panels = [values for values in (reward, policy, rho) if values is not None]
+    for axis, values in zip(axes, panels, strict=True):
+        curves = np.where(problem.mdp.available, values, np.nan)[:, shown]
+        lines = axis.plot(x, curves, style, markersize=6 if few else 3)
         axis.set_xlabel("state")
         if few:
             axis.set_xticks(
                 x, [name[:20] for name in states.names], rotation=0 if states.numbers is not None else 45
             )
     axes[-2].set(ylim=(-0.03, 1.03), ylabel="probability")
-    axes[0].legend(lines, [problem.actions[action][:30] for action in shown], title="action")
+    names = [problem.actions[action][:30] for action in shown]
+    axes[-1].legend(lines, names, title="action", loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)

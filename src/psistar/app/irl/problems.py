@@ -43,7 +43,7 @@ def from_world(name: str, size: int | None, discount: float | None, horizon: int
     """A built-in world or a toy-text task, with the policy that its true reward gives as the expert."""
     if name in WORLDS:
         build, actions = WORLDS[name]
-        mdp, features, names = build() if size is None else build(size)  # type: ignore[operator]
+        mdp, features, names = build() if size is None else build(size)
     elif "-v" not in name:
         raise InputError(f"There is no world {name!r}. Use {', '.join(WORLDS)}, or an id such as Taxi-v4.")
     elif size is not None:
@@ -59,6 +59,12 @@ def from_world(name: str, size: int | None, discount: float | None, horizon: int
     expert = tabular.plan(mdp, mdp.reward, temperature=float(name == "bus")).policy
     problem = Problem(mdp, features, names, expert, Labels("state", range(mdp.n_states), name), actions)
     return replace(problem, axes=("position bin", "velocity bin")) if name == "mountain-car" else problem
+
+
+def with_episodes(problem: Problem, episodes: int, seed: int) -> Problem:
+    """The same world, with a sample of its expert in place of the policy."""
+    assert isinstance(problem.expert, np.ndarray)
+    return replace(problem, expert=tabular.sample(problem.mdp, problem.expert, episodes, seed=seed))
 
 
 def with_choices(problem: Problem, choices: Path, columns: Columns) -> Problem:
@@ -83,7 +89,8 @@ def from_tables(
     states, actions = (_labels(kind, columns, recorded, described, moves) for kind in ("state", "action"))
     ends = np.isin(np.arange(len(states)), [states.index(name) for name in terminal])
     available = np.ones((len(states), len(actions)), bool)
-    phi, names = None, ()
+    phi: np.ndarray | None = None
+    names: tuple[str, ...] = ()
     if described is not None:
         phi, names, available = read_features(described, columns, states, actions)
     if moves is not None:
@@ -105,9 +112,7 @@ def from_tables(
         mdp = _estimated(demos, discount, horizon, ends, available)
         notes.append(_estimation_note(mdp, demos))
     if missing := np.count_nonzero(~available[~ends]):
-        notes.append(
-            f"{missing:,} pairs of state and action have no row in a table, so they are unavailable."
-        )
+        notes.append(f"Pairs of state and action that have no row in a table ({missing:,}) are unavailable.")
     return Problem(mdp, phi, names, demos, states, tuple(actions.names), tuple(notes))
 
 
@@ -162,5 +167,5 @@ def _estimation_note(mdp: tabular.MDP, demos: Demos) -> str:
     untried = np.count_nonzero((mdp.available & ~tried)[~mdp.terminal])
     note = "The transitions were counted from the choices; standard errors take them as exact."
     if untried:
-        note += f" {untried:,} pairs were never tried, and are taken to do what their action does elsewhere."
+        note += f" Pairs never tried ({untried:,}) are taken to do what their action does elsewhere."
     return note

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from psistar.app.irl.labels import BLANK, Labels
-from psistar.demos import Demos
+from psistar.demos import Demos, End, Episodes
 from psistar.demos.names import listing, recognise
 from psistar.demos.tables import Table
 from psistar.errors import InputError
@@ -69,31 +69,40 @@ def read_choices(
         ),
     )
     successor = states.read(table, columns.find("next_state", table), allow_empty=True)
-    order, last = _episodes(table, columns)
+    order, episodes, steps = _episodes(table, columns)
     state, action, successor = state[order], action[order], successor[order]
-    if last is not None:
-        successor = np.where((successor == BLANK) & ~last, np.roll(state, -1), successor)
+    if steps is not None:
+        followed = np.append(np.diff(steps) == 1, False)
+        successor = np.where((successor == BLANK) & followed, np.roll(state, -1), successor)
     if not (known := successor != BLANK).any():
-        return Demos(state, action, timeouts=last)
-    return Demos(state, action, successor.clip(0), timeouts=last, has_next=known)
+        return Demos(state, action, episodes=episodes, timesteps=steps)
+    return Demos(state, action, successor.clip(0), episodes=episodes, has_next=known, timesteps=steps)
 
 
-def _episodes(table: Table, columns: Columns) -> tuple[np.ndarray, np.ndarray | None]:
-    """The order of the rows, and in that order which of them end an episode."""
-    if (episode_column := columns.find("episode", table)) is None:
+def _episodes(table: Table, columns: Columns) -> tuple[np.ndarray, Episodes | None, np.ndarray | None]:
+    """The order of the rows, their episodes, and in that order each row's step within its episode."""
+    if (column := columns.find("episode", table)) is None:
         if columns.time is not None:
             raise InputError("--time orders the rows of each episode: name the episodes with --episode.")
-        return np.arange(len(table)), None
-    episode = Labels("episode", set(table.text(episode_column)), "").read(table, episode_column)
+        return np.arange(len(table)), None, None
+    # Read as a number, a stray word among numbers is refused, where it would make an episode of its own.
+    names = table.numbers(column) if table.is_numeric(column) else table.text(column).astype(str)
+    _, episode, rows = np.unique(names, return_inverse=True, return_counts=True)
     clock = columns.find("time", table)
     times = np.arange(len(table)) if clock is None else table.numbers(clock)
     order = np.lexsort((times, episode))
-    last = np.append(np.diff(episode[order]) != 0, True)
+    within, gaps = np.diff(episode[order]) == 0, np.diff(times[order])
     refuse_where(
-        (np.diff(times[order]) == 0) & ~last[:-1],
+        within & (gaps == 0),
         lambda at: f"{table.path}: The episode and time in {table.place(order[at + 1])} were given before.",
     )
-    return order, last
+    # A clock that mostly rises by 1 counts steps, so that a jump in it is a missing row.
+    counts_steps = (
+        clock is not None and not (times % 1).any() and 2 * (gaps[within] == 1).sum() >= within.sum()
+    )
+    ticks = times[order].astype(int) if counts_steps else np.arange(len(table))
+    steps = ticks - np.repeat(ticks[np.cumsum(rows) - rows], rows)
+    return order, Episodes(rows, steps[np.cumsum(rows) - 1] + 1, np.full(len(rows), End.UNKNOWN)), steps
 
 
 def read_features(
@@ -101,9 +110,14 @@ def read_features(
 ) -> tuple[np.ndarray, tuple[str, ...], np.ndarray]:
     """The features (S, A, K), their names, and which pairs have a row."""
     keys = columns.key("state", table), columns.key("action", table)
-    names = tuple(name for name in table.names if name not in keys and table.is_named(name))
+    names = tuple(name for name in table.names if name not in keys and table.column(name).named)
     if not names:
         raise InputError(f"{table.path}: There is no feature. Add a named column of numbers for each.")
+    if worded := [name for name in names if not table.is_numeric(name)]:
+        raise InputError(
+            f"{table.path}: Every column but state and action is a feature, and {worded[0]!r} does not hold "
+            "plain numbers. Rewrite it, or drop it."
+        )
     size = len(states) * len(actions) * len(names)
     refuse_past(DENSE_LIMIT, size, "States × actions × features", "use fewer features")
     rows, state, action = _spread(table, columns, states, actions)
@@ -133,13 +147,11 @@ def read_transitions(table: Table, columns: Columns, states: Labels, actions: La
             f"{table.path}: Transitions need a column next_state or move, and a column probability or count. "
             f"The columns are {listing(table.names)}."
         )
-    expected = {
-        weight_column,
-        successor_column,
-        move_column,
-        *(columns.key(k, table) for k in ("state", "action")),
-    }
-    if others := [name for name in table.names if name not in expected and table.is_named(name)]:
+    keys = [columns.key(role, table) for role in ("state", "action")]
+    understood = {weight_column, successor_column, move_column, *keys}
+    # A missing key stands for all states or actions, unless it is only there under another name.
+    others = [name for name in table.names if name not in understood and table.column(name).named]
+    if others and None in keys:
         raise InputError(
             f"{table.path}: The column {others[0]!r} means nothing here. Call it state or action, or drop it."
         )
