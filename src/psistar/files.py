@@ -12,18 +12,24 @@ SCRATCH_PREFIX = ".psistar-"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write to, which takes the place of `path` only if the block ends well."""
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A temporary folder from which a rename to `path` is atomic."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=SCRATCH_PREFIX) as scratch:
-        draft = Path(scratch) / path.name
+        yield Path(scratch)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write to, which takes the place of `path` only if the block ends well."""
+    with scratch_beside(path) as scratch:
+        draft = scratch / f"draft{path.suffix}"
         yield draft
-        if draft.is_file():
-            with draft.open("rb+") as written:
-                os.fsync(written.fileno())
+        with draft.open("rb+") as written:
+            os.fsync(written.fileno())
         draft.replace(path)
 
 
 def refuse_existing(path: Path, overwrite: bool) -> None:
-    if path.exists() and not overwrite:
+    if os.path.lexists(path) and not overwrite:
         raise InputError(f"{path} exists already. Choose another name, or pass --overwrite.")

@@ -29,6 +29,7 @@ from psistar.demos.guards import require
 from psistar.errors import InputError
 
 EXPERT_STEPS = 500_000
+WANDER_STEPS = 1000
 
 
 def prepare(
@@ -125,7 +126,11 @@ def prepare_expert(
 ) -> Training:
     recipe = Recipe(TaskReward(), expert_learner(learner, learned_reward=reward is not None), None, seed)
     budget = Budget(EXPERT_STEPS) if budget.open_ended else budget
-    return Training(_expert_problem(task, reward), recipe, budget)
+    return Training(
+        _expert_problem(task, reward, seed, min(WANDER_STEPS, (budget.steps or EXPERT_STEPS) // 10)),
+        recipe,
+        budget,
+    )
 
 
 def launch(
@@ -214,7 +219,7 @@ def _stored_problem(stored: Stored, task: Task | None) -> Problem:
         assert task is not None
         if isinstance(reward := stored.values["reward"], dict):
             raise InputError("this run got its reward as a Python object, so it cannot be resumed.")
-        return _expert_problem(task, reward)
+        return _expert_problem(task, reward, stored.values["seed"], stored.values["wander_steps"])
     source = about["file"] and Path(about["file"])
     if source and source.exists() and file_hash(source) != about["file_sha256"]:
         raise InputError(
@@ -229,9 +234,11 @@ def _stored_problem(stored: Stored, task: Task | None) -> Problem:
     return problem
 
 
-def _expert_problem(task: Task, reward: LearnedReward | PathLike | None) -> Problem:
+def _expert_problem(
+    task: Task, reward: LearnedReward | PathLike | None, seed: int, wander_steps: int
+) -> Problem:
     if reward is None:
-        return Problem.without_demos(task)
+        return Problem.without_demos(task, seed, wander_steps)
     learned = reward if isinstance(reward, LearnedReward) else load_reward(reward)
     task.wrap(learned.wrap)
     # The reward knows the scale of the states that matter.

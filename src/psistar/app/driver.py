@@ -55,7 +55,7 @@ class Saver:
             self._saved_policy = training.policy
             if training.problem.demos and training.judge and training.judge.best_episodes:
                 save_demos(
-                    as_demos(training.judge.best_episodes[:4], rewards=False), folder.played, overwrite=True
+                    as_demos(training.judge.best_episodes, rewards=False), folder.played, overwrite=True
                 )
         folder.write_metrics(training.rows)
         if self._board:

@@ -2,6 +2,7 @@
 
 import equinox as eqx
 import gymnasium as gym
+import jax
 import numpy as np
 
 from psistar.deep.arrays import Array, clip, namespace
@@ -48,7 +49,12 @@ class Actions(eqx.Module):
         else:
             flat = clip((encoded + 1) * ((self.high - self.low) / 2) + self.low, self.low, self.high)
             flat = flat if "float" in field.dtype else xp.round(flat)
-        return xp.astype(xp.reshape(flat, (-1, *field.shape)), np.dtype(field.dtype))
+        dtype = (
+            jax.dtypes.canonicalize_dtype(field.dtype)
+            if isinstance(flat, jax.Array)
+            else np.dtype(field.dtype)
+        )
+        return xp.astype(xp.reshape(flat, (-1, *field.shape)), dtype)
 
 
 def _working_range(space: gym.spaces.Box, demonstrated: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

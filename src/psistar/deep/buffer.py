@@ -13,6 +13,7 @@ from psistar.deep.encoder import Encoder
 from psistar.deep.envs import Leaves
 from psistar.deep.snapshot import Snapshot
 
+RECENCY = 3
 MOST_BYTES = 400_000_000
 """A replay buffer holds fewer steps than asked where they would take more memory than this."""
 
@@ -108,6 +109,18 @@ class Buffer(eqx.Module):
 
     def sample(self, key: jax.Array, count: int) -> Batch:
         return self.at(*self.places(key, count))
+
+    def sample_recent(self, key: jax.Array, count: int, round_steps: int) -> Batch:
+        """Like `sample`, but a replay buffer favours its latest rows: about half are from the newest tenth.
+
+        A reward that answers the learner's whole past alone makes the learner overshoot, and the game cycle.
+        """
+        if self.capacity * self.envs <= round_steps:
+            return self.sample(key, count)
+        age, across = jax.random.uniform(key, (2, count))
+        return self.at(
+            self.written - 1 - (age**RECENCY * self.held).astype(int), (across * self.envs).astype(int)
+        )
 
     def places(self, key: jax.Array, count: int) -> tuple[Array, Array]:
         """Uniformly drawn times and envs."""

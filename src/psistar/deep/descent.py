@@ -51,7 +51,9 @@ def scan(step: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, inputs: 
 
 def move_toward(model: Model, goal: Model, share: float) -> Model:
     """Polyak averaging."""
-    return jax.tree.map(lambda old, new: old + share * (new - old) if eqx.is_inexact_array(old) else old, model, goal)
+    return jax.tree.map(
+        lambda old, new: old + share * (new - old) if eqx.is_inexact_array(old) else old, model, goal
+    )
 
 
 def select(condition: Array, chosen: Model, otherwise: Model) -> Model:

@@ -32,7 +32,7 @@ class Cloud(NamedTuple):
     """Evenly spaced steps of some episodes."""
 
     points: np.ndarray
-    episode: np.ndarray
+    rows: np.ndarray
     within: float
     """Mean distance between two of its points."""
     variety: float
@@ -40,9 +40,14 @@ class Cloud(NamedTuple):
 
 
 class Comparison(NamedTuple):
-    distance: float
+    estimate: float
+    """Of the distance. Chance can take it below 0, and it still ranks policies there."""
     ending_rate: float | None = None
     """The expert's terminations per step, where the demonstrations do not say and these episodes suggest it."""
+
+    @property
+    def distance(self) -> float:
+        return max(0.0, self.estimate)
 
 
 def distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
@@ -83,17 +88,35 @@ class Reference:
             2 * distances(self._expert.points, learner.points).mean() - self._expert.within - learner.within
         )
         sampling = 1 / len(episodes) + (1 / self._episodes if self._episodes else 0)
-        variety = self._expert.variety if self._episodes > 1 else learner.variety
-        live = max(0.0, (energy - variety * sampling) / self._unit)
+        # With too few demonstrations to show the expert's variety, the learner's stands in for its own sample.
+        excess = self._expert.variety * sampling if self._episodes > 2 else learner.variety / len(episodes)
+        live = (energy - excess) / self._unit
 
-        if not self.ends_known and self._end_as_the_expert_would(episodes):
-            return Comparison(live, terminated.sum() / lengths.sum())
+        if (
+            not self.ends_known
+            and live < 3 * POOR
+            and self._end_as_the_expert_would(learner, lengths, terminated)
+        ):
+            return Comparison(float(live), float(terminated.sum() / lengths.sum()))
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
         noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
         return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)))
 
-    def _end_as_the_expert_would(self, episodes: Sequence[Episode]) -> bool:
-        return False
+    def _end_as_the_expert_would(self, learner: Cloud, lengths: np.ndarray, terminated: np.ndarray) -> bool:
+        """Whether these ends are of the expert's kind, and not falls.
+
+        If they are, the demonstrations hold their due share of steps like the learner's last ones, and those
+        last steps are about as near to the demonstrations as all others.
+        """
+        episode = np.searchsorted(np.cumsum(lengths), learner.rows, side="right")
+        steps_left = np.cumsum(lengths)[episode] - 1 - learner.rows
+        closing = terminated[episode] & (steps_left < 0.1 * lengths[episode])
+        if terminated.mean() < 0.75 or not closing.any():
+            return False
+        apart = distances(learner.points, self._expert.points)
+        nearest = apart.min(axis=1)
+        due_share = closing[apart.argmin(axis=0)].mean() >= 0.6 * closing.mean()
+        return bool(due_share and np.median(nearest[closing]) <= 1.5 * np.quantile(nearest, 0.9) + 1e-3)
 
     def _left(self, lengths: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         return terminated * np.maximum(0, 1 - lengths / self.horizon)
@@ -104,11 +127,28 @@ class Reference:
         points = self._problem.encoder({path: leaf[rows] for path, leaf in observations.items()})
         if self._with_actions and actions is not None:
             points = np.concatenate([points, self._problem.actions.encode(actions[rows])], axis=1)
-        episode = np.searchsorted(np.cumsum(lengths), rows, side="right")
-        between, same = distances(points, points), episode[:, None] == episode
-        pairs, same_pairs = len(rows) * (len(rows) - 1), same.sum() - len(rows)
-        everything, among_same = between.sum(dtype=float), between[same].sum(dtype=float)
-        variety = 0.0
-        if 0 < same_pairs < pairs:
-            variety = max(0.0, (everything - among_same) / (pairs - same_pairs) - among_same / same_pairs)
-        return Cloud(points, episode, everything / max(pairs, 1), variety)
+        between = distances(points, points)
+        starts = np.unique(np.searchsorted(rows, np.cumsum(lengths) - lengths))
+        graininess = _graininess(between)
+        variety = _variety(between, starts[starts < len(rows)], graininess)
+        return Cloud(points, rows, between.mean(dtype=float) + graininess, variety)
+
+
+def _graininess(between: np.ndarray) -> float:
+    """What having so few points adds to an energy distance: a quarter of that between the even and odd ones.
+
+    Evenly spaced steps of a trajectory add less than independent draws, which add (mean distance)/n.
+    """
+    if len(between) < 2:
+        return 0.0
+    even, odd, across = (between[i::2, j::2].mean(dtype=float) for i, j in ((0, 0), (1, 1), (0, 1)))
+    return min((2 * across - even - odd) / 4, between.mean(dtype=float) / (len(between) - 1))
+
+
+def _variety(between: np.ndarray, starts: np.ndarray, graininess: float) -> float:
+    """Half the energy distance between two episodes. A median, so that one stray episode is not excused."""
+    sizes = np.diff(starts, append=len(between))
+    means = np.add.reduceat(np.add.reduceat(between, starts, 0, float), starts, 1) / np.outer(sizes, sizes)
+    own = np.diag(means) + graininess * len(starts)
+    pairs = (means - (own[:, None] + own) / 2)[np.triu_indices(len(starts), 1)]
+    return max(0.0, float(np.quantile(pairs, 0.5, method="lower"))) if len(pairs) > 1 else 0.0

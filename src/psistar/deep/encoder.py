@@ -15,6 +15,9 @@ Layout = tuple[tuple[int, ...], ...]
 CLIP = 10.0
 """Standard deviations. It keeps states far from every demonstration from dominating a batch."""
 
+ROOM_TO_GROW = 3.0
+"""A trained agent ranges about this much further than a random one."""
+
 MOST_VALUES = 20_000_000
 """Statistics are taken from evenly spaced rows that hold at most this many values."""
 
@@ -33,10 +36,14 @@ class Encoder(eqx.Module):
         return cls._join(fields, [_moments(field, observations[field.path]) for field in fields])
 
     @classmethod
-    def from_bounds(cls, space: gym.Space) -> "Encoder":
-        """With no demonstrations, map each bounded entry to [−2, 2] and leave the others as they are."""
+    def from_bounds(cls, space: gym.Space, wandering: Leaves | None = None) -> "Encoder":
+        """With no demonstrations: bounded entries map to [−2, 2], and the others go by a random walk's."""
         fields, spaces = _fields(space), leaf_spaces(space)
-        return cls._join(fields, [_bound_moments(field, spaces[field.path]) for field in fields])
+        moments = []
+        for field in fields:
+            mean, spread = _moments(field, wandering[field.path]) if wandering else (0.0, 1.0)
+            moments.append(_bound_moments(field, spaces[field.path], mean, ROOM_TO_GROW * spread))
+        return cls._join(fields, moments)
 
     @classmethod
     def _join(cls, fields: tuple[Field, ...], moments: list[tuple[np.ndarray, np.ndarray]]) -> "Encoder":
@@ -69,11 +76,13 @@ def _moments(field: Field, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return mean, np.where(constant, 1.0, spread)
 
 
-def _bound_moments(field: Field, space: gym.Space) -> tuple[np.ndarray, np.ndarray]:
+def _bound_moments(
+    field: Field, space: gym.Space, mean: Array, scale: Array
+) -> tuple[np.ndarray, np.ndarray]:
+    """From the bounds, with `mean` and `scale` where there are none."""
     if not isinstance(space, gym.spaces.Box):
         return np.zeros(field.width), np.ones(field.width)
     with np.errstate(over="ignore"):
-        low, high = field.flatten(np.stack([space.low, space.high])).astype(float)
+        low, high = field.flatten(np.stack([space.low, space.high])).astype(float).clip(-1e7, 1e7)
     bounded = (low < high) & (low > -1e6) & (high < 1e6)
-    low, high = np.where(bounded, low, -2), np.where(bounded, high, 2)
-    return (low + high) / 2, (high - low) / 4
+    return np.where(bounded, (low + high) / 2, mean), np.where(bounded, (high - low) / 4, scale)

@@ -15,15 +15,15 @@ from psistar.deep.problem import Problem
 from psistar.deep.rollout import Episode, play
 from psistar.deep.snapshot import Snapshot
 
-RUNGS = ((2, POOR), (4, CLOSE), (8, 0.0))
+RUNGS = ((2, POOR), (4, CLOSE), (8, -math.inf))
 """(episodes, distance): a check goes on to the next rung while it beats both that distance and the best."""
 RUNG_HORIZON = 500
 """Tasks with shorter episodes get more of them on each rung."""
 
 
 class Check(NamedTuple):
-    distance: float
-    """Lower is better. For an expert in training it is minus the return."""
+    estimate: float
+    """Of the distance; lower is better. For an expert in training it is minus the return."""
     episodes: int
     episode_length: float
     task_return: float
@@ -31,6 +31,10 @@ class Check(NamedTuple):
     ending_rate: float | None
     steps: int
     """Environment steps of the whole run, when this check ended."""
+
+    @property
+    def distance(self) -> float:
+        return Comparison(self.estimate).distance
 
 
 class OutOfTime(Exception):
@@ -90,23 +94,23 @@ class Judge:
             return policy.act(observations)
 
         episodes: list[Episode] = []
-        limit, to_beat = self.steps + allowance, self.best.distance if self.best else math.inf
+        limit, to_beat = self.steps + allowance, self.best.estimate if self.best else math.inf
         for wanted, threshold in self._rungs:
             with contextlib.suppress(OutOfTime):
                 while (more := min(wanted - len(episodes), self.affordable(limit - self.steps))) > 0:
                     episodes += play(act, self._envs, new_seeds(self._rng, more), self.horizon)
             if not episodes:
                 return None
-            distance, ending_rate = self._compare(episodes)
+            estimate, ending_rate = self._compare(episodes)
             # A check that was cut short displaces no policy that was seen for longer.
             trusted = len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
-            if len(episodes) < wanted or distance >= min(threshold, to_beat):
+            if len(episodes) < wanted or estimate >= min(threshold, to_beat):
                 break
         length = float(np.mean([len(episode.actions) for episode in episodes]))
         check = Check(
-            distance, len(episodes), length, mean_return(episodes), ending_rate, other_steps + self.steps
+            estimate, len(episodes), length, mean_return(episodes), ending_rate, other_steps + self.steps
         )
-        if trusted and distance < to_beat:
+        if trusted and estimate < to_beat:
             self.best, self.best_policy, self.best_episodes = check, policy, episodes
         return check
 

@@ -114,6 +114,8 @@ def make_network(
     inputs = sum(torso.outputs if torso else part[0] for torso, part in zip(torsos, layout, strict=True))
     sizes = [inputs, *hidden]
     layers = [Dense.create(rng, *pair) for pair in itertools.pairwise(sizes)]
+    if layer_norm and layers:  # with no bias, a normalised layer would not see the size of its input
+        layers[0] = Dense(layers[0].weight, rng.standard_normal(sizes[1]).astype(np.float32))
     return Network(
         torsos, (*layers, Dense.create(rng, sizes[-1], outputs, 0.01)), layout, activation, layer_norm
     )

@@ -9,7 +9,7 @@ from psistar.deep.actions import Actions
 from psistar.deep.buffer import Buffer, Transitions
 from psistar.deep.encoder import Encoder
 from psistar.deep.policy import Architecture, Policy
-from psistar.deep.rollout import single_precision
+from psistar.deep.rollout import Collector, single_precision
 from psistar.deep.tasks import Task
 from psistar.demos import Demos, End
 from psistar.demos.conform import conform
@@ -27,6 +27,8 @@ class Problem:
     """None for cloning without an environment."""
     encoder: Encoder
     actions: Actions
+    steps: int = 0
+    """Environment steps that setting it up took."""
 
     @classmethod
     def of(cls, demos: Demos, task: Task | None) -> "Problem":
@@ -36,10 +38,18 @@ class Problem:
         return cls(demos, task, encoder, Actions.fit(spaces[1], demos.actions))
 
     @classmethod
-    def without_demos(cls, task: Task) -> "Problem":
-        return cls(
-            None, task, Encoder.from_bounds(task.observation_space), Actions.fit(task.action_space, None)
+    def without_demos(cls, task: Task, seed: int = 0, steps: int = 0) -> "Problem":
+        """For plain RL. About `steps` random steps show the scale of the observations."""
+        space = task.observation_space
+        blind = cls(None, task, Encoder.from_bounds(space), Actions.fit(task.action_space, None))
+        rng, envs = np.random.default_rng([seed, 2]), task.envs(1, blind.limit)
+        if steps < envs.count:
+            return blind
+        walk = Collector(envs, rng).collect(
+            blind.new_policy(rng, Architecture((), "tanh")), steps // envs.count
         )
+        seen = jax.tree.map(lambda leaf: np.concatenate(leaf), walk.observation)
+        return cls(None, task, Encoder.from_bounds(space, seen), blind.actions, envs.steps)
 
     @property
     def limit(self) -> int:

@@ -143,7 +143,7 @@ def _paper(action_space: gym.Space | None) -> dict[str, Any]:
     round_steps, envs = (50_000, 50) if isinstance(action_space, gym.spaces.Box) else (5000, 10)
     network: dict[str, Any] = {"hidden": (100, 100)}
     once_a_round: dict[str, Any] = {"batch_size": round_steps}
-    linear = {"basis": "quadratic", "smoothing": 0.0} | once_a_round
+    linear = {"basis": "quadratic", "smoothing": 0.0, "step_size": None} | once_a_round
     return {
         "trpo": lambda: TRPO(
             discount=0.995,

@@ -63,13 +63,15 @@ class Training:
             self.loop = Loop(problem, method, recipe.learner, recipe.cloning, recipe.seed)
         self.judge = Judge(problem, recipe.seed) if problem.task else None
         self._plateau = Plateau(self.loop.schedule) if self.loop else None
+        self.first_policy = self._latest
+        """The policy before any round: the clone, where cloning is on."""
         self._recent: list[dict[str, float]] = []
         self._checked_at = 0
         self._seconds_per_check_step = self._seconds_per_round = 0.0
 
     @property
     def steps(self) -> int:
-        return (self.loop.steps if self.loop else 0) + (self.judge.steps if self.judge else 0)
+        return sum(part.steps for part in (self.problem, self.loop, self.judge) if part)
 
     @property
     def best(self) -> Check | None:
@@ -93,6 +95,7 @@ class Training:
         loop = self.loop
         if not self.rows:
             self._recent.append(self._warm_start())
+            self.first_policy = self._latest
             yield self._check(self._reserve if loop else self.most_steps)
         if loop is None:
             self.stopped = "cloned"
@@ -146,9 +149,7 @@ class Training:
         check, loop = None, self.loop
         if self.judge:
             began, before = time.monotonic(), self.judge.steps
-            check = self.judge.check(
-                self._latest, allowance, loop.steps if loop else 0, self.clock.out_of_time
-            )
+            check = self.judge.check(self._latest, allowance, self.steps - before, self.clock.out_of_time)
             if check:
                 self._seconds_per_check_step = (time.monotonic() - began) / (self.judge.steps - before)
         if loop:

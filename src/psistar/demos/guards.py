@@ -61,7 +61,7 @@ def require(module: str, extra: str) -> ModuleType:
         return importlib.import_module(module)
     except ImportError as error:
         raise InputError(
-            f"This format needs {module.partition('.')[0]}. Install it with: pip install 'psistar[{extra}]'"
+            f"This needs {module.partition('.')[0]}. Install it with: pip install 'psistar[{extra}]'"
         ) from error
 
 

@@ -1,7 +1,6 @@
 """Write demonstrations whole, or not at all."""
 
 import os
-import tempfile
 from pathlib import Path
 
 from psistar.demos.readers.minari import is_minari_id, minari_root
@@ -10,6 +9,7 @@ from psistar.demos.writers.minari import Spaces, write_minari
 from psistar.demos.writers.npz import write_npz
 from psistar.demos.writers.table import FORMATS, write_table
 from psistar.errors import InputError
+from psistar.files import refuse_existing, replacing, scratch_beside
 
 
 def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> Path:
@@ -21,8 +21,7 @@ def check_destination(path: str | os.PathLike[str], overwrite: bool = False) -> 
             f"The name {path.name!r} does not say a format. End it in .npz, .csv, .tsv or .parquet; or, "
             "for a Minari data set, in a version such as -v0."
         )
-    if os.path.lexists(path) and not overwrite:
-        raise InputError(f"{path} exists already. Choose another name, or pass --overwrite.")
+    refuse_existing(path, overwrite)
     if path.is_dir() and not (minari and (path / "data" / "metadata.json").exists()):
         raise InputError(f"{path} is a folder of something else, so it is not replaced. Choose another name.")
     return path
@@ -37,22 +36,19 @@ def save_demos(
     ends in a version such as "hopper-v0", a Minari folder, which declares `spaces` (observation, action).
     """
     path = check_destination(path, overwrite)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    losses = []
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".psistar-") as scratch:
-        draft = Path(scratch) / f"draft{path.suffix}"
-        if path.suffix.lower() == ".npz":
+    if path.suffix:
+        with replacing(path) as draft:
+            if path.suffix.lower() != ".npz":
+                return write_table(demos, draft)
             write_npz(demos, draft)
-        elif path.suffix:
-            losses = write_table(demos, draft)
-        else:
-            losses = write_minari(demos, draft, _minari_id(path), spaces)
-            if path.exists():
-                # A folder cannot be renamed over another, so only the data that it holds is swapped.
-                (path / "data" if path.is_dir() else path).rename(Path(scratch) / "old")
-            path.mkdir(exist_ok=True)
-            draft, path = draft / "data", path / "data"
-        draft.replace(path)
+        return []
+    with scratch_beside(path) as scratch:
+        losses = write_minari(demos, scratch / "draft", _minari_id(path), spaces)
+        if path.exists():
+            # A folder cannot be renamed over another, so only the data that it holds is swapped.
+            (path / "data" if path.is_dir() else path).rename(scratch / "old")
+        path.mkdir(exist_ok=True)
+        (scratch / "draft" / "data").replace(path / "data")
     return losses
 
 

@@ -12,9 +12,8 @@ from psistar.deep.evaluation import Evaluation, play_task
 from psistar.deep.rollout import as_demos
 from psistar.deep.tasks import Task
 from psistar.deep.usercode import names_code, resolve
-from psistar.demos import save_demos
+from psistar.demos.save import check_destination, save_demos
 from psistar.errors import InputError
-from psistar.files import refuse_existing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +38,7 @@ class Record(TaskOptions):
 
 def main(argv: list[str]) -> None:
     options, _ = parse(Record, "record", argv)
-    refuse_existing(options.out, options.overwrite)
+    check_destination(options.out, options.overwrite)
     if not names_code(options.policy):
         policy = load_policy(options.policy, trust=options.trust)
         task = Stored(RunFolder(options.policy), options.trust).task(options.env, options.kwargs)
@@ -50,5 +49,7 @@ def main(argv: list[str]) -> None:
     with closing(task):
         episodes = play_task(policy, task, options.episodes, options.seed, options.sample)
     demos = as_demos(episodes, task.id)
-    save_demos(demos, options.out, options.overwrite)
+    spaces = task.observation_space, task.action_space
+    for loss in save_demos(demos, options.out, options.overwrite, spaces=spaces):
+        print(f"Note: {loss}")
     print(f"Wrote {len(demos):,} steps to {options.out}: {Evaluation.of(episodes)}.")

@@ -70,7 +70,10 @@ class Discriminating(Checked):
         self, state: State, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
     ) -> tuple[State, Metrics]:
         def step(trained: Trained[Any], keys: jax.Array) -> tuple[Trained[Any], Metrics]:
-            sides = expert.sample(keys[0], self.batch_size), learner.sample(keys[1], self.batch_size)
+            sides = (
+                expert.sample(keys[0], self.batch_size),
+                learner.sample_recent(keys[1], self.batch_size, game.round_steps),
+            )
             inputs = [trained.model.inputs(side) for side in sides]
             baselines = [self.baseline(game, side) for side in sides]
             between = inputs[0] + jax.random.uniform(keys[2], (self.batch_size, 1)) * (inputs[1] - inputs[0])

@@ -19,6 +19,10 @@ from psistar.errors import InputError
 from psistar.weights import ball_weights, simplex_weights
 
 
+LOOK_AHEAD = 20
+"""Rounds for which the present gap is taken to go on."""
+
+
 class Basis(NamedTuple):
     """The fixed arrays behind φ."""
 
@@ -34,7 +38,12 @@ class State(NamedTuple):
     basis: Basis
     gap: Array
     """μ_E − μ_π. Its last entry belongs to the absorbing state."""
+    ascent: Array
     weights: Array
+
+
+def _into_ball(w: Array) -> Array:
+    return w / jnp.maximum(1, jnp.linalg.norm(w))
 
 
 @dataclass(frozen=True)
@@ -49,6 +58,8 @@ class Linear(Checked):
     """Transitions from each side per estimate of the feature expectations."""
     smoothing: float = 0.8
     """How much of the last estimate each round keeps."""
+    step_size: float | None = 0.01
+    """How far each round's gap moves the weights. With None, they are the best response to the latest gap."""
     absorbing_feature: float = 5.0
     """The value of the feature that marks the absorbing state, where all others are 0."""
 
@@ -77,23 +88,28 @@ class Linear(Checked):
                 frequencies=frequencies.astype(np.float32), phases=phases.astype(np.float32)
             )
         size = 1 + jax.eval_shape(lambda batch: self._phi(basis, batch), examples).shape[1]
-        return State(basis, np.zeros(size, np.float32), np.zeros(size, np.float32))
+        return State(basis, *np.zeros((3, size), np.float32))
 
     def update(
         self, state: State, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
     ) -> tuple[State, Metrics]:
-        def expectations(side: Buffer, key: jax.Array) -> Array:
-            phi, absorbed = (
-                self._phi(state.basis, side.sample(key, self.batch_size)),
-                side.absorbed(game.discount),
+        def expectations(side: Buffer, batch: Batch) -> Array:
+            absorbed = side.absorbed(game.discount)
+            return jnp.append(
+                (1 - absorbed) * self._phi(state.basis, batch).mean(axis=0), absorbed * self.absorbing_feature
             )
-            return jnp.append((1 - absorbed) * phi.mean(axis=0), absorbed * self.absorbing_feature)
 
         keys = jax.random.split(key)
-        latest = expectations(expert, keys[0]) - expectations(learner, keys[1])
+        latest = expectations(expert, expert.sample(keys[0], self.batch_size))
+        latest -= expectations(learner, learner.sample_recent(keys[1], self.batch_size, game.round_steps))
         gap = self.smoothing * state.gap + (1 - self.smoothing) * latest
-        weights = self.weights(gap)
-        return State(state.basis, gap, weights), {"feature_gap": weights @ gap}
+        metrics = {"feature_gap": self.weights(gap) @ gap}
+        if self.step_size is None:
+            return State(state.basis, gap, gap, self.weights(gap)), metrics
+        # Best responses cycle. So ascend: the past gaps' sum leads to the answer, and the present one damps it.
+        ascent = _into_ball(state.ascent + self.step_size * gap)
+        lead = _into_ball(ascent + LOOK_AHEAD * self.step_size * gap)
+        return State(state.basis, gap, ascent, jnp.linalg.norm(lead) * self.weights(lead)), metrics
 
     def reward(self, state: State, batch: Batch) -> Reward:
         return Reward(
