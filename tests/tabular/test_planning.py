@@ -136,6 +136,14 @@ def test_wide_graphs_are_never_filled_in(odds, temperature, monkeypatch):
     assert_solved_in_few_steps(wide_mdp(rng, 8000, odds, 0.9999), rng.random((8000, 2)), temperature)
 
 
+@pytest.mark.parametrize("temperature", [0, 0.001])
+def test_a_far_reward_is_found_past_many_near_ones(temperature):
+    mdp = tabular.gridworld(["S" + "." * 2999], 0.9999)
+    reward = np.append(np.linspace(0.1, 0, 2999), 1)
+    assert_solved_in_few_steps(mdp, reward, temperature)
+    assert tabular.plan(mdp, reward, temperature).value > 7000
+
+
 def test_a_wide_graph_that_mixes_slowly():
     rng = np.random.default_rng(0)
     ring = sparse.csr_array((np.ones(16_000), (np.arange(16_000), (np.arange(16_000) // 2 + 1) % 8000)))

@@ -91,6 +91,11 @@ class Chain:
             yield index, q, following, self.dynamics(step)
             following = values
 
+    @property
+    def factorised(self) -> bool:
+        """Whether solving came to a factorisation."""
+        return self._system.factorised
+
     @cached_property
     def _system(self) -> DenseSystem | SparseSystem:
         mdp, weights = self.mdp, self.mdp.discount * self.policy

@@ -28,6 +28,8 @@ MAX_RESTARTS = 5
 class DenseSystem:
     """For a few states, where sparse bookkeeping would cost more than the arithmetic."""
 
+    factorised = True
+
     def __init__(self, moves: np.ndarray) -> None:
         self._factors = lapack.dgetrf(np.eye(len(moves)) - moves)[:2]
 
@@ -45,9 +47,13 @@ class SparseSystem:
         self._width = 1 if np.diff(moves.indptr).max() <= 1 else width
         self._factors: Any = None
 
+    @property
+    def factorised(self) -> bool:
+        return self._factors is not None
+
     def solve(self, b: np.ndarray, transposed: bool = False, tolerance: float = EXACT) -> np.ndarray:
-        """`b` is (S,) or (S, K). A loose tolerance is a licence, which a factorisation does not use."""
-        cheap = CHEAP_WIDTH if tolerance <= EXACT else CHAIN_WIDTH
+        """`b` is (S,) or (S, K). A tolerance of 0 asks for a factorisation, if there is room for one."""
+        cheap = MAX_WIDTH if tolerance == 0 else CHEAP_WIDTH if tolerance <= EXACT else CHAIN_WIDTH
         if self._factors is None and self._width > cheap:
             if b.ndim == 2:
                 return np.stack([self.solve(column, transposed, tolerance) for column in b.T], axis=1)

@@ -18,8 +18,11 @@ TIE = 1e-13
 """Actions this close, as a share of the largest value, are equally good."""
 ROUGH = 1e-2
 """How closely a policy is evaluated when it is about to be improved anyway."""
+SLOW_SOLVES = 2
+"""After iteration has lost to factorisation this often, it is not tried again."""
 LOOK_AHEAD = 15
 """Backups between two evaluations in a large MDP, where each costs a small part of one."""
+MOST_LOOK_AHEAD = 300
 MANY_STATES = 1000
 MAX_ITERATIONS = 1000
 
@@ -145,7 +148,7 @@ def solve(
     tolerance: float = RESIDUAL,
     max_iterations: int = MAX_ITERATIONS,
 ) -> Plan:
-    """Newton's method on V = backup(V), which is policy iteration. Its pace does not depend on γ."""
+    """Newton's method on V = backup(V), which is policy iteration. Its pace hardly depends on γ."""
     mdp = backup.mdp
     if mdp.undiscounted:
         # Only the value of a policy that ends is sure to lead to others that do.
@@ -153,17 +156,24 @@ def solve(
     reward = np.where(mdp.available, reward, -np.inf)
     if mdp.horizon is not None:
         return _backward_induction(backup, np.broadcast_to(reward, mdp.policy_shape))
-    looks_ahead = backup.temperature == 0 and mdp.n_states > MANY_STATES and not mdp.undiscounted
     values = np.zeros(mdp.n_states) if guess is None else guess
+    look_ahead = LOOK_AHEAD if backup.temperature == 0 and mdp.n_states > MANY_STATES else 0
+    slow_solves, errors = 0, []
     for _ in range(max_iterations):
-        for _ in range(LOOK_AHEAD if looks_ahead else 0):
+        for _ in range(0 if mdp.undiscounted else look_ahead):
             values = backup.value(reward + backup.future(values))
         q = reward + backup.future(values)
         improved = backup.value(q)
         residual = improved - values
-        if abs(residual).max() <= tolerance * abs(improved).max():
+        errors.append(abs(residual).max())
+        if errors[-1] <= tolerance * abs(improved).max():
             return Plan(backup, q, improved)
-        values = values + backup.chain(backup.policy(q, improved), values).accumulate(residual, ROUGH)
+        if len(errors) > 2 and errors[-1] > errors[-2] / 2:
+            # News of a better place to stay spreads by one state per backup, and evaluation cannot hurry it.
+            look_ahead = min(max(3 * look_ahead, LOOK_AHEAD), MOST_LOOK_AHEAD)
+        chain = backup.chain(backup.policy(q, improved), values)
+        values = values + chain.accumulate(residual, 0 if slow_solves >= SLOW_SOLVES else ROUGH)
+        slow_solves += chain.factorised
     return Plan(backup, q, improved, converged=False)
 
 

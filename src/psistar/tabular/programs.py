@@ -8,12 +8,12 @@ from scipy import optimize
 from psistar.errors import TrainingError
 from psistar.tabular.checks import refuse_past
 
-MAX_PAIRS = 100_000
+MAX_PAIRS = 50_000
 MAX_SECONDS = 600
 
 
 def refuse_large_program(pairs: int) -> None:
-    fix = "use projection, MWAL or maximum causal entropy, which need no linear program"
+    fix = "use a smaller MDP, or projection, MWAL or maximum causal entropy"
     refuse_past(MAX_PAIRS, pairs, "The state-action pairs in the linear program", fix)
 
 
