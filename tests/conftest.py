@@ -1,4 +1,5 @@
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,3 +11,16 @@ def shared_data():
     if "PSISTAR_DATA" not in os.environ:
         pytest.skip("set PSISTAR_DATA to the folder of outside test data")
     return Path(os.environ["PSISTAR_DATA"])
+
+
+def pytest_configure(config):
+    """Compiling takes most of the tests' time, so do less of it, and share the results between processes."""
+    os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        cache = tempfile.TemporaryDirectory()
+        config.add_cleanup(cache.cleanup)
+        os.environ |= {
+            "JAX_COMPILATION_CACHE_DIR": cache.name,
+            "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.3",
+        }

@@ -1,6 +1,6 @@
 """Imitation learning and inverse RL by matching the expert's occupancy measure.
 
-Each name is imported when it is first used, so that `import psistar` is instant and only what trains loads JAX.
+Each name is imported at its first use, so `import psistar` is instant and only what needs JAX loads it.
 """
 
 import importlib

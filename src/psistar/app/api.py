@@ -1,10 +1,10 @@
 """The calls that start and resume runs."""
 
-import dataclasses
 import os
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,7 +57,7 @@ def prepare(
         method: A method's name or settings, or your own adversary. GAIL, or BC where there is no task.
         learner: A learner's name or settings, or your own. SAC by default.
         cloning: False turns off every supervised use of the expert's actions. Or the warm start's settings.
-        preset: "paper" for Ho & Ermon's settings, wherever a method or learner is given by name or not at all.
+        preset: "paper" for Ho & Ermon's settings, where a method or learner is given by name or not at all.
         state_only: Learn from observations alone.
         episodes: Use only the first so many episodes.
         stride: Use every so-manieth step of each.
@@ -204,13 +204,11 @@ def resume(
 
 
 def _training(problem: Problem, recipe: Recipe, budget: Budget, started: float) -> Training:
-    expert = recipe.method.expert if isinstance(recipe.method, DAgger) else None
-    if isinstance(expert, str | os.PathLike) and not names_code(expert):
-        recipe = dataclasses.replace(
-            recipe, method=dataclasses.replace(recipe.method, expert=str(Path(expert).resolve()))
-        )  # type: ignore[type-var]
-        return Training(problem, recipe, budget, started, oracle=load_policy(expert))
-    return Training(problem, recipe, budget, started)
+    method, oracle = recipe.method, None
+    if isinstance(method, DAgger) and isinstance(method.expert, str | Path) and not names_code(method.expert):
+        oracle = load_policy(method.expert)
+        recipe = replace(recipe, method=replace(method, expert=str(Path(method.expert).resolve())))
+    return Training(problem, recipe, budget, started, oracle)
 
 
 def _stored_problem(stored: Stored, task: Task | None) -> Problem:

@@ -102,7 +102,7 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
         Outcome.of(training),
         training.rows,
         settings,
-        folder and folder.path,
+        folder.path if folder else None,
         _reward(training),
     )
     if signals:
@@ -120,7 +120,7 @@ def _reward(training: Training) -> LearnedReward | None:
 
 @contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Note a first Ctrl-C or SIGTERM, so that the round can end and be saved. A second one is not deferred."""
+    """Note a first Ctrl-C or SIGTERM, so that the round can end and be saved. A second one acts at once."""
     received: list[int] = []
 
     def note(number: int, frame: Any) -> None:

@@ -88,7 +88,7 @@ class RunFolder:
         version = settings.get("format") if isinstance(settings, dict) else None
         if version != FORMAT:
             raise InputError(
-                f"{self.path} has run format {version}, and this psistar reads format {FORMAT}. Upgrade psistar."
+                f"{self.path} has run format {version}, and this psistar reads {FORMAT}. Upgrade psistar."
             )
         return settings
 

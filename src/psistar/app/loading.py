@@ -16,8 +16,8 @@ from psistar.deep.usercode import Code
 from psistar.errors import InputError
 
 NOT_A_REWARD = {
-    "gail": "GAIL's discriminator is not a reusable reward: it only says where the current learner differs from "
-    "the expert, and it tends to 1/2 everywhere as the two come to match",
+    "gail": "GAIL's discriminator is not a reusable reward: it only says where the current learner "
+    "differs from the expert, and it tends to 1/2 everywhere as the two come to match",
     **dict.fromkeys(
         ("fem", "gtal"),
         "its weights point from the current learner to the expert, and turn as the learner moves, "
@@ -56,7 +56,7 @@ def save_policy(policy: Policy, path: Path) -> None:
 
 
 def load_policy(run: PathLike, network: Code = None, trust: bool = False) -> Policy:
-    """The policy of a run folder, or of a policy.safetensors on its own. `network` is your own factory, if any."""
+    """The policy of a run folder, or of a policy.safetensors. `network` is your own factory, if any."""
     folder = RunFolder(run)
     if folder.path.is_file():
         return Policy.rebuild(*read_snapshot(folder.path), network)

@@ -61,7 +61,7 @@ class Outcome:
         distance = f"occupancy distance {self.distance:.3f}; under {CLOSE} is close"
         return {
             "close": f"The policy matches the expert closely ({distance}).",
-            "rough": f"The policy matches the expert only roughly ({distance}). Watch it before you rely on it.",
+            "rough": f"The policy matches the expert only roughly ({distance}). Watch it before using it.",
             "poor": f"The match is poor: the policy does not behave like the expert ({distance}). "
             "Train for longer, add demonstrations, or see whether they fit the task with `psistar check`.",
         }[self.match or ""]

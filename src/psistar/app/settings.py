@@ -82,7 +82,7 @@ def file_hash(path: Path) -> str:
 
 
 class Stored:
-    """Settings read from a run. Code that they name is used only if it is the user's own, or `trust` is set."""
+    """Settings read from a run. Code that they name is used only if it is the user's own, or trusted."""
 
     def __init__(self, folder: RunFolder, trust: bool = False) -> None:
         self.folder, self.values, self._trust = folder, folder.read_settings(), trust
@@ -96,7 +96,7 @@ class Stored:
         kind, values = PARTS.get(stored["name"]), stored["settings"] | given
         if kind is None or _holds_object(values):
             raise InputError(
-                f"this run's {role} was made of Python objects. Pass it again: psistar.resume(run, {role}=...)."
+                f"this run's {role} holds Python objects. Pass it again: psistar.resume(run, {role}=...)."
             )
         for field in dataclasses.fields(kind):
             if field.type == Code and field.name not in given:
@@ -121,7 +121,7 @@ class Stored:
         return Task(stored, merged)
 
     def vouch(self, name: Any) -> None:
-        """A run may come from anyone, so it must not get to call a library's function, or code shipped in it."""
+        """A run may come from anyone, so it may not call a library's function, or code shipped in it."""
         if self._trust or not names_code(name):
             return
         module, _, member = name.partition(":")

@@ -54,5 +54,5 @@ def read_json(path: Path) -> Any:
 def _checksum(facts: str, arrays: dict[str, np.ndarray]) -> int:
     checksum = zlib.crc32(facts.encode())
     for name in sorted(arrays):
-        checksum = zlib.crc32(arrays[name].ravel().view(np.uint8), checksum)
+        checksum = zlib.crc32(arrays[name].ravel().view(np.uint8).data, checksum)
     return checksum

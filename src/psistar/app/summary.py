@@ -19,7 +19,7 @@ def train_and_tell(train: Callable[[], Run]) -> Run:
     if run.distance is not None and run.outcome.task_return is not None:
         beside = "" if recorded is None else f"; the demonstrations record {recorded:,.1f}"
         print(
-            f"By the task's own reward, which played no part, it returned {run.outcome.task_return:,.1f}{beside}."
+            f"Return by the task's own reward, which played no part: {run.outcome.task_return:,.1f}{beside}."
         )
     if run.settings["reward"]:
         print("That return is under the learned reward. `psistar eval` gives the task's own.")

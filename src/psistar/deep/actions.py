@@ -58,7 +58,7 @@ class Actions(eqx.Module):
 
 
 def _working_range(space: gym.spaces.Box, demonstrated: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """Finite bounds inside the task's, so that loose or missing bounds do not set the scale of exploration."""
+    """Finite bounds inside the task's: loose or missing ones must not set the scale of exploration."""
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
     bounded = (low > -1e6) & (high < 1e6)
     centre, radius = np.clip(0, low, high), np.where(bounded, np.inf, 1.0)

@@ -25,7 +25,7 @@ class Budget(Checked):
     seconds: float | None = None
     """Most wall time."""
     stop_early: bool | None = None
-    """Stop once the policy matches the expert or stops getting closer. By default, only with no other limit."""
+    """Stop on a match or a plateau. By default, only with no other limit."""
 
     @property
     def open_ended(self) -> bool:

@@ -94,7 +94,7 @@ class Cloning(Checked):
 
 
 def _clearly_worse(losses: np.ndarray, least: np.ndarray) -> bool:
-    """By two standard errors over the same pairs: a few held-out pairs are too noisy to take at their word."""
+    """By two standard errors over the same pairs: a few held-out pairs are a noisy witness."""
     excess = losses - least
     return not excess.mean() <= 2 * excess.std() / math.sqrt(len(excess))
 

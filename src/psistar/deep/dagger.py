@@ -1,4 +1,4 @@
-"""DAgger (Ross et al. 2011): the learner acts, the expert says what it would have done, and that is cloned."""
+"""DAgger (Ross et al. 2011): the learner acts, and clones what the expert would have done."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

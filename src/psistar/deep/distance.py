@@ -1,10 +1,11 @@
 """How far some episodes are from the expert's occupancy. No reward is involved.
 
-    distance = energy distance between the live (state, action) pairs  +  ABSORBED_WEIGHT · (m_E − m_π)²
+    distance = energy distance between the live (state, action) pairs
+             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · max(0, δ² − 1)
 
-m is the share of the horizon that is left after a termination. The energy distance is in units of the mean
-distance between two demonstrated pairs. What the expert's own variety would add to so small a sample is
-subtracted, so a perfect copy scores about 0.
+m is the share of the horizon that is left after a termination, and δ the largest shift of a column's mean.
+The energy distance is in units of the mean distance between two demonstrated pairs. What the expert's own
+variety would add to so small a sample is subtracted, so a perfect copy scores about 0.
 """
 
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ from psistar.demos.spaces import leaves
 
 MOST_POINTS = 800
 ABSORBED_WEIGHT = 5.0
+SHIFT_WEIGHT = 0.03
 
 MATCHED = 0.004
 """A distance this small ends a run that has no budget."""
@@ -43,7 +45,7 @@ class Comparison(NamedTuple):
     estimate: float
     """Of the distance. Chance can take it below 0, and it still ranks policies there."""
     ending_rate: float | None = None
-    """The expert's terminations per step, where the demonstrations do not say and these episodes suggest it."""
+    """The expert's terminations per step, as these episodes suggest where the demonstrations do not say."""
 
     @property
     def distance(self) -> float:
@@ -88,9 +90,11 @@ class Reference:
             2 * distances(self._expert.points, learner.points).mean() - self._expert.within - learner.within
         )
         sampling = 1 / len(episodes) + (1 / self._episodes if self._episodes else 0)
-        # With too few demonstrations to show the expert's variety, the learner's stands in for its own sample.
+        # With too few demonstrations to show the expert's variety, only the learner's own is known.
         excess = self._expert.variety * sampling if self._episodes > 2 else learner.variety / len(episodes)
-        live = (energy - excess) / self._unit
+        # Among many columns, the energy distance hardly notices one that is far off, such as a heading.
+        shift = np.abs(self._expert.points.mean(axis=0) - learner.points.mean(axis=0)).max()
+        live = (energy - excess) / self._unit + SHIFT_WEIGHT * max(0.0, shift**2 - 1)
 
         if (
             not self.ends_known

@@ -1,4 +1,4 @@
-"""Observations of any space as one standardised vector, for the policy, its critics, the adversary and export."""
+"""Observations of any space as one standardised vector, for every network and for export."""
 
 import equinox as eqx
 import gymnasium as gym

@@ -124,7 +124,7 @@ class VectorEnvs:
     def __init__(self, env: VectorEnv) -> None:
         self.count, self.steps = env.num_envs, 0
         self._env = env
-        # Sync and async envs share their metadata with every env of the class, so their attribute comes first.
+        # Sync and async envs share their metadata with others, so their own attribute comes first.
         declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         self._mode = AutoresetMode(getattr(env.unwrapped, "autoreset_mode", declared))
         self._spaces = leaf_spaces(env.single_observation_space)

@@ -36,9 +36,8 @@ class Field:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Field":
-        return cls(
-            **{key: tuple(value) if isinstance(value, list) else value for key, value in saved.items()}
-        )  # type: ignore[arg-type]
+        tuples = {key: tuple(saved[key]) for key in ("shape", "sizes", "starts")}
+        return cls(**saved | tuples)
 
     @property
     def width(self) -> int:

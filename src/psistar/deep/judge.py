@@ -50,7 +50,7 @@ def mean_return(episodes: Sequence[Episode]) -> float:
 
 
 class Judge:
-    """It ranks policies by their distance from the demonstrations or, where there are none, by their return."""
+    """It ranks policies by their distance from the demonstrations or, with none, by their return."""
 
     def __init__(self, problem: Problem, seed: int) -> None:
         assert problem.task is not None
@@ -86,7 +86,7 @@ class Judge:
         other_steps: int,
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> Check | None:
-        """Play the policy for at most `allowance` steps, and keep it if it is the best. None if no episode fits."""
+        """Play the policy within `allowance` steps, and keep it if it is best. None if no episode fits."""
 
         def act(observations: Leaves) -> np.ndarray:
             if out_of_time():

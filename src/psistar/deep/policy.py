@@ -1,4 +1,4 @@
-"""The policy: its normaliser, its network and its action bounds. One forward pass serves acting and learning."""
+"""The policy: normaliser, network and action bounds. One forward pass serves acting and learning."""
 
 import dataclasses
 import math

@@ -38,7 +38,7 @@ EXPERT_SETTINGS: dict[str, dict[str, Any]] = {
     "ppo": {"initial_std": 1.0},
     "trpo": {"initial_std": 1.0},
 }
-"""Where learning from a task's reward, of unknown scale and with nothing to start from, differs from imitation."""
+"""Where learning from scratch on a reward of unknown scale differs from imitation."""
 
 
 def name_of(part: Any) -> str:
@@ -85,7 +85,7 @@ class Recipe(Checked):
         action_space: gym.Space | None,
         preset: str | None = None,
     ) -> "Recipe":
-        """Fill in what is not given: from the preset if there is one. `action_space` is None without a task."""
+        """Fill in what is not given, from the preset if any. `action_space` is None without a task."""
         if preset not in (None, "paper"):
             raise InputError(f"there is no preset {preset!r}. The only one is 'paper'.")
         defaults = PARTS | (_paper(action_space) if preset else {})
@@ -113,7 +113,7 @@ class Recipe(Checked):
         return cls(method, learner, warm_start, seed)  # type: ignore[arg-type]
 
     def usable(self, demos: Demos, has_task: bool, state_only: bool) -> Demos:
-        """The demonstrations as this recipe will see them, or an error that names a method that would work."""
+        """The demonstrations as this recipe sees them, or an error naming a method that would work."""
         name = name_of(self.method)
         if not has_task and not isinstance(self.method, BC):
             raise InputError(
@@ -143,7 +143,7 @@ def _paper(action_space: gym.Space | None) -> dict[str, Any]:
     round_steps, envs = (50_000, 50) if isinstance(action_space, gym.spaces.Box) else (5000, 10)
     network: dict[str, Any] = {"hidden": (100, 100)}
     once_a_round: dict[str, Any] = {"batch_size": round_steps}
-    linear = {"basis": "quadratic", "smoothing": 0.0, "step_size": None} | once_a_round
+    linear: dict[str, Any] = {"basis": "quadratic", "smoothing": 0.0, "step_size": None} | once_a_round
     return {
         "trpo": lambda: TRPO(
             discount=0.995,

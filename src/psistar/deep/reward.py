@@ -38,7 +38,7 @@ class LearnedReward(eqx.Module):
         return cls(g, policy.encoder, policy.actions, np.zeros(()), np.zeros(()), method.action_reward)
 
     def __call__(self, observation: Any, action: Any = None, next_observation: Any = None) -> Any:
-        """The reward of one step or of a batch, in the task's units. It never depends on the next observation."""
+        """The reward of one step or of a batch. It never depends on the next observation."""
         batch, single = as_batch(self.encoder, observation)
         inputs = self.encoder(batch)
         if self.uses_actions:

@@ -1,4 +1,4 @@
-"""A whole run, as a generator: warm start, then rounds of the loop with checks between them, until it ends."""
+"""A whole run, as a generator: the warm start, then rounds of the loop with checks between them."""
 
 import math
 import time
@@ -44,7 +44,7 @@ class Training:
         started: float | None = None,
         oracle: Code = None,
     ) -> None:
-        """`started` is when the clock began, and `oracle` stands in for the expert that DAgger's settings name."""
+        """`started` is when the clock began. `oracle` stands in for the expert that DAgger names."""
         self.problem, self.recipe, self.budget = problem, recipe, budget
         self.clock = Clock(budget.seconds, started)
         self.rows: list[Row] = []

@@ -56,7 +56,12 @@ def main(argv: list[str]) -> None:
     task = Task(env, options.kwargs) if env else None
     cloning = False if options.no_cloning else None
     recipe = Recipe.choose(
-        options.method, options.learner, cloning, options.seed, task and task.action_space, options.preset
+        options.method,
+        options.learner,
+        cloning,
+        options.seed,
+        task.action_space if task else None,
+        options.preset,
     )
     if _groups(recipe) != _groups(first):
         _, groups = parse(Train, "train", argv, **_groups(recipe))

@@ -25,7 +25,7 @@ class State(NamedTuple):
     scorer: Trained[Any]
     """A module with `inputs(batch)`, which it maps to scores when called."""
     alive: Array
-    """log((1 − m_E) / (1 − m_π)) for absorbed masses m. It turns a ratio among live states into the full one."""
+    """log((1 − m_E) / (1 − m_π)) for absorbed masses m: it completes a ratio among live states."""
     absorbing: Array
     """log(m_E / m_π)."""
 

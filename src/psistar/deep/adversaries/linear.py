@@ -18,7 +18,6 @@ from psistar.deep.usercode import Code, resolve
 from psistar.errors import InputError
 from psistar.weights import ball_weights, simplex_weights
 
-
 LOOK_AHEAD = 20
 """Rounds for which the present gap is taken to go on."""
 
@@ -49,9 +48,9 @@ def _into_ball(w: Array) -> Array:
 @dataclass(frozen=True)
 class Linear(Checked):
     features: Code = None
-    """Your own φ(observations, actions) for a batch, in the task's units and in jax.numpy, as module:function."""
+    """Your own φ(observations, actions) for a batch, written in jax.numpy, as module:function."""
     basis: Literal["fourier", "quadratic"] = "fourier"
-    """The built-in φ: the standardised inputs x with random Fourier features, or the paper's [x, (0.01x)², 1]."""
+    """The built-in φ: standardised inputs x with Fourier features, or the paper's [x, (0.01x)², 1]."""
     fourier_features: int = 256
     """How many random Fourier features there are."""
     batch_size: int = 1024
@@ -106,10 +105,11 @@ class Linear(Checked):
         metrics = {"feature_gap": self.weights(gap) @ gap}
         if self.step_size is None:
             return State(state.basis, gap, gap, self.weights(gap)), metrics
-        # Best responses cycle. So ascend: the past gaps' sum leads to the answer, and the present one damps it.
+        # Best responses cycle. So ascend: past gaps sum toward the answer, and the present one damps it.
         ascent = _into_ball(state.ascent + self.step_size * gap)
         lead = _into_ball(ascent + LOOK_AHEAD * self.step_size * gap)
-        return State(state.basis, gap, ascent, jnp.linalg.norm(lead) * self.weights(lead)), metrics
+        weights = jnp.linalg.norm(lead) * ball_weights(self.weights(lead))  # the lead sets only their size
+        return State(state.basis, gap, ascent, weights), metrics
 
     def reward(self, state: State, batch: Batch) -> Reward:
         return Reward(
@@ -133,7 +133,7 @@ class Linear(Checked):
         except Exception as error:
             raise InputError(
                 f"the feature function failed with {type(error).__name__}: {str(error).splitlines()[0]} "
-                "It must map a batch of observations and actions to one row of features each, using jax.numpy."
+                "It must map a batch of observations and actions to rows of features, using jax.numpy."
             ) from error
 
     def _phi(self, basis: Basis, batch: Batch) -> Array:
@@ -161,7 +161,7 @@ class FEM(Linear):
 class GTAL(Linear):
     """Game-theoretic apprenticeship learning (Syed & Schapire 2008): it shrinks the worst feature's gap."""
 
-    sharpness: float = 5.0
+    sharpness: float = 3.0
     """How strongly the weights favour the worst feature. A large value rewards that one alone."""
 
     def weights(self, gap: Array) -> Array:

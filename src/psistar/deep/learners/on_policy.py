@@ -104,7 +104,7 @@ class OnPolicy(Checked):
     def estimate(
         self, value: Value, actor: Actor, key: jax.Array, buffer: Buffer, reward: RewardFunction
     ) -> tuple[Batch, Array, Value, Metrics]:
-        """The round's transitions and their standardised advantages, and the value function refitted to them."""
+        """The round's transitions, their standardised advantages, and the refitted value function."""
         batch, shape = buffer.all(), buffer.rows.terminated.shape
         surprise = -actor(batch.state).log_prob(batch.rows.draw)
         rewards, values = reward(batch), value(batch.state)

@@ -1,0 +1,88 @@
+"""AIRL, imitation from observations, DAgger, FEM and GTAL."""
+
+import subprocess
+
+import gymnasium as gym
+from harness import (
+    PSISTAR,
+    SEEDS,
+    Trial,
+    derived,
+    options,
+    over_seeds,
+    print_scores,
+    references,
+    run_all,
+    train,
+    whole_episodes,
+    without_actions,
+)
+
+import psistar as ps
+
+SMALL = "Pendulum-v1"
+
+
+def small_task() -> dict[str, list[Trial]]:
+    """Without cloning, from 10 episodes of an expert that `psistar expert` trains."""
+    expert = options().out / f"{SMALL}-expert"
+
+    def make_demos(path):
+        subprocess.run(
+            [*PSISTAR, "expert", "--env", SMALL, "--steps", "40000", "--out", expert, "--overwrite"],
+            check=True,
+        )
+        subprocess.run([*PSISTAR, "record", expert, "--episodes", "10", "--out", path], check=True)
+
+    demos, actions = derived(SMALL, make_demos), gym.make(SMALL).action_space
+    actions.seed(0)
+    scale = (
+        ps.evaluate(lambda _: actions.sample(), SMALL).mean,
+        ps.evaluate(ps.load_policy(expert), SMALL).mean,
+    )
+    flags = "--no-cloning --steps 100000 --stop-early"
+    commands = {
+        method: train(demos, SMALL, f"--method {method} {flags}") for method in ("fem", "gtal", "airl")
+    }
+    commands["state-only"] = train(without_actions(demos), SMALL, f"--state-only {flags}")
+    groups = {name: over_seeds(f"small-{name}", command, scale) for name, command in commands.items()}
+    groups["a fresh agent on AIRL's reward"] = [
+        Trial("small-reward", f"expert --reward '{trial.folder}' --steps 40000", scale, seed)
+        for seed, trial in zip(SEEDS, groups["airl"], strict=True)
+    ]
+    return {f"{SMALL}, {name}": trials for name, trials in groups.items()}
+
+
+def locomotion() -> dict[str, list[Trial]]:
+    """With the defaults, from 4 whole episodes."""
+    groups = {}
+    for task in ("Hopper-v5", "HalfCheetah-v5"):
+        oracle = f"oracles:{task.partition('-')[0]}"
+        for name, flags in {
+            "airl": "--method airl --steps 300000 --stop-early",
+            "state-only": "--state-only --steps 300000 --stop-early",
+            "dagger": f"--method dagger --expert {oracle} --dagger.queries 20000",
+        }.items():
+            command = train(whole_episodes(task), task, flags)
+            groups[f"{task}, {name}"] = over_seeds(f"family-{task}-{name}", command, references(task))
+        # Cloning four whole episodes is nearly enough, so DAgger is also shown on its labels alone.
+        groups[f"{task}, dagger, no cloning"] = over_seeds(
+            f"family-{task}-dagger-alone", f"{command} --no-cloning", references(task)
+        )
+    return groups
+
+
+def main() -> None:
+    groups = small_task() | locomotion()
+    # A fresh agent needs its reward, so those trials wait for all the others.
+    for fresh in (False, True):
+        run_all(t for trials in groups.values() for t in trials if (t.name == "small-reward") == fresh)
+    print_scores({label: trials for label, trials in groups.items() if "dagger" not in label})
+    print_scores(
+        {label: trials for label, trials in groups.items() if "dagger" in label},
+        ("Queries", "queries", ",.0f", 1),
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,215 @@
+"""What a run promises. These share one set of settings, so that it compiles once."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import probes
+import pytest
+from safetensors.numpy import load_file
+
+import psistar as ps
+from psistar.app.cli import main
+from psistar.app.folder import RunFolder
+
+pytestmark = pytest.mark.xdist_group("runs")
+
+STEPS = 9000
+ENV = "probes:Corridor-v0"
+TESTS = Path(probes.__file__).parent
+
+
+def train(demos, out, env=ENV, steps=STEPS, **options):
+    return ps.imitate(demos, env, steps=steps, cloning=False, out=out, **options)
+
+
+def same_weights(one, other, name="checkpoint.safetensors"):
+    one, other = load_file(one / name), load_file(other / name)
+    return one.keys() == other.keys() and all(np.array_equal(one[key], other[key]) for key in one)
+
+
+def timeless(folder):
+    return [row | {"seconds": 0} for row in RunFolder(folder).read_metrics()]
+
+
+@pytest.fixture(scope="module")
+def demos(tmp_path_factory):
+    path = tmp_path_factory.mktemp("demos") / "corridor.npz"
+    ps.save_demos(probes.corridor_demos(), path)
+    return path
+
+
+@pytest.fixture(scope="module")
+def run(demos, tmp_path_factory):
+    return train(demos, tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def copy(run, tmp_path):
+    return shutil.copytree(run.path, tmp_path / "copy")
+
+
+def test_the_folder_says_how_the_run_was_made(run, demos):
+    settings = json.loads((run.path / "settings.json").read_text())
+    assert settings["learner"]["settings"]["discount"] == ps.SAC().discount
+    assert settings["demos"]["sha256"] == ps.load_demos(demos).digest()
+    assert settings["versions"]["numpy"] == np.__version__
+    assert RunFolder(run.path).read_metrics() == run.metrics
+    assert run.distance == min(row["distance"] for row in run.metrics)
+
+
+def test_every_logged_metric_is_documented(run):
+    manual = (TESTS.parent / "docs" / "metrics.md").read_text()
+    assert [name for name in run.metrics[-1] if f"`{name}`" not in manual] == []
+
+
+def test_the_step_limit_counts_every_step(demos, monkeypatch):
+    taken, step = [], probes.Corridor.step
+    monkeypatch.setattr(probes.Corridor, "step", lambda self, action: taken.append(1) or step(self, action))
+    for limit in (3000, 50):
+        taken.clear()
+        assert train(demos, None, steps=limit).steps == len(taken) <= limit
+
+
+def test_a_reloaded_policy_acts_identically_in_a_fresh_process(run):
+    observations = np.linspace(-1, 1, 9)[:, None]
+    ps.evaluate(run.policy, ENV)
+    script = (
+        f"import psistar; print(psistar.load_policy({str(run.path)!r})({observations.tolist()}).tolist())"
+    )
+    assert (
+        json.loads(subprocess.check_output([sys.executable, "-c", script]))
+        == run.policy(observations).tolist()
+    )
+
+
+def test_the_tasks_reward_changes_no_saved_weight_and_the_seed_does(run, demos, tmp_path):
+    train(demos, tmp_path / "unpaid", env_kwargs={"pay": float("nan")})
+    assert same_weights(run.path, tmp_path / "unpaid")
+    assert same_weights(run.path, tmp_path / "unpaid", "policy.safetensors")
+    train(demos, tmp_path / "reseeded", seed=1, steps=1000)
+    assert not same_weights(run.path, tmp_path / "reseeded", "policy.safetensors")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill"])
+def test_a_stopped_command_leaves_a_policy_and_resumes_to_the_same_end(run, demos, tmp_path, how):
+    command = f"train {demos} --env {ENV} --no-cloning --steps {STEPS} --out {tmp_path}".split()
+    process = subprocess.Popen([sys.executable, "-m", "psistar", *command], cwd=TESTS, stderr=subprocess.PIPE)
+    while not (tmp_path / "checkpoint.safetensors").exists() and process.poll() is None:
+        time.sleep(0.01)
+    process.send_signal(how)
+    assert process.communicate()[1] == b""  # no progress line when piped, and no traceback
+    assert process.returncode in (130, -9)
+    assert ps.load_policy(tmp_path)([0.0]).shape == (1,)
+    ps.resume(tmp_path)
+    assert same_weights(run.path, tmp_path)
+    assert timeless(run.path) == timeless(tmp_path)
+
+
+def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
+    run, demos, tmp_path, monkeypatch
+):
+    steps, step = [0] * 7000, probes.Corridor.step
+    with monkeypatch.context() as patch:
+        patch.setattr("psistar.app.driver.CHECKPOINT_SECONDS", 0.0)
+        patch.setattr(probes.Corridor, "step", lambda self, action: (steps.pop(), step(self, action))[1])
+        with pytest.raises(ps.TrainingError, match=r"(?s)IndexError.*last good checkpoint"):
+            train(demos, tmp_path)
+    assert RunFolder(tmp_path).read_checkpoint().facts["loop"]["steps"] > 4000
+    ps.resume(tmp_path)
+    assert same_weights(run.path, tmp_path)
+    assert timeless(run.path) == timeless(tmp_path)
+
+
+def test_a_loss_that_stops_being_finite_ends_the_run_with_its_last_good_checkpoint(demos, tmp_path):
+    with pytest.raises(ps.TrainingError, match="stopped being finite"):
+        train(demos, tmp_path, learner=ps.SAC(learning_rate=1e30, hidden=(), critics=1), method=ps.FEM())
+    assert all(np.isfinite(array).all() for array in RunFolder(tmp_path).read_checkpoint().arrays.values())
+    assert np.isfinite(ps.load_policy(tmp_path)([0.0])).all()
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(copy, caplog):
+    with (copy / "checkpoint.safetensors").open("r+b") as file:
+        file.seek(-9, os.SEEK_END)
+        file.write(b"damage")
+    assert ps.resume(copy, steps=STEPS + 3000).steps > STEPS
+    assert "damaged" in caplog.text
+
+
+def test_a_finished_run_is_left_as_it_is(run, copy):
+    assert ps.resume(copy).outcome == ps.load_run(run.path).outcome
+    assert same_weights(run.path, copy)
+
+
+def test_two_writers_cannot_share_a_run(copy):
+    with RunFolder(copy).writing(), pytest.raises(ps.InputError, match="another process"):
+        ps.resume(copy, steps=2 * STEPS)
+
+
+def edit_settings(folder, change):
+    settings = json.loads((folder / "settings.json").read_text())
+    change(settings)
+    (folder / "settings.json").write_text(json.dumps(settings))
+
+
+def test_a_changed_demonstration_file_is_noticed(copy, tmp_path):
+    ps.save_demos(probes.corridor_demos(probes.finish_fast), tmp_path / "other.npz")
+    edit_settings(copy, lambda settings: settings["demos"].update(file=str(tmp_path / "other.npz")))
+    with pytest.raises(ps.InputError, match="has changed"):
+        ps.resume(copy, steps=2 * STEPS)
+
+
+def test_a_run_from_a_later_release_is_refused(copy):
+    edit_settings(copy, lambda settings: settings.update(format=99))
+    with pytest.raises(ps.InputError, match=r"format 99.*Upgrade"):
+        ps.load_policy(copy)
+
+
+@pytest.mark.parametrize("name", ["os:getcwd", "numpy:zeros", "shipped:Task-v0"])
+def test_a_run_cannot_name_a_librarys_function_or_its_own_code(copy, monkeypatch, name):
+    (copy / "shipped.py").write_text("raise SystemExit('this ran')")
+    edit_settings(copy, lambda settings: settings.update(env=name))
+    monkeypatch.chdir(copy)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    with pytest.raises(SystemExit, match="pass --trust"):
+        main(["eval", "."])
+
+
+def test_eval_and_record_play_the_saved_policy(run, tmp_path, capsys):
+    main(["eval", str(run.path), "--episodes", "3", "--json", "--env-kwargs", "pay=2"])
+    shown = json.loads(capsys.readouterr().out)
+    assert shown["returns"] == [2 * length for length in ps.evaluate(run.policy, ENV, 3).lengths]
+    main(["record", str(run.path), "--episodes", "2", "--out", str(tmp_path / "again.npz")])
+    again = ps.load_demos(tmp_path / "again.npz")
+    np.testing.assert_allclose(again.actions, run.policy(again.observations), atol=1e-6)
+
+
+def test_a_gail_run_explains_why_it_has_no_reward(run):
+    with pytest.raises(ps.InputError, match=r"not a reusable reward.*--method airl"):
+        ps.load_reward(run.path)
+
+
+def test_a_poor_match_is_said_plainly(demos, tmp_path, capsys):
+    main(f"train {demos} --env {ENV} --no-cloning --steps 150 --out {tmp_path}".split())
+    assert "The match is poor" in capsys.readouterr().out
+
+
+def test_with_no_budget_a_run_stops_by_itself(demos):
+    run = ps.imitate(demos, ENV)
+    assert (run.outcome.stopped, run.outcome.match) == ("matched", "close")
+
+
+def test_a_run_stored_in_format_1_still_opens_and_goes_on(tmp_path):
+    stored = shutil.copytree(TESTS / "app" / "stored_run", tmp_path / "run")
+    policy = ps.load_policy(stored)
+    np.testing.assert_allclose(
+        policy([[-0.2], [0.1]]), json.loads((TESTS / "app" / "stored_actions.json").read_text()), atol=1e-5
+    )
+    before = RunFolder(stored).read_metrics()
+    assert ps.resume(stored, steps=before[-1]["steps"] + 1000).metrics[: len(before)] == before

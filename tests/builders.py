@@ -1,0 +1,45 @@
+"""Policies and buffers made by hand, for tests that need no training."""
+
+import jax
+import numpy as np
+from gymnasium import spaces
+
+from psistar.deep.actions import Actions
+from psistar.deep.buffer import Buffer, Transitions
+from psistar.deep.encoder import Encoder
+from psistar.deep.policy import Policy
+
+PLAIN = spaces.Box(-2, 2, (2,))
+"""A space whose encoder changes nothing."""
+
+
+def make_policy(architecture, action_space, seed=0):
+    """One whose last layer is not near zero, so that its actions depend on the state."""
+    rng = np.random.default_rng(seed)
+    policy = Policy.create(rng, Encoder.from_bounds(PLAIN), Actions.fit(action_space, None), architecture)
+    jolted = jax.tree.map(lambda leaf: leaf + np.float32(rng.normal(0, 0.2, leaf.shape)), policy.actor)
+    return policy.with_actor(jolted)
+
+
+def make_buffer(states, actions, terminated=None, first=None, draw=None, rewards=None, ending_rate=0.0):
+    """From arrays of shape (time, env, ...). Each state is its own successor."""
+    shape, observation = np.shape(states)[:2], {"observation": np.float32(states)}
+    flags = [
+        np.zeros(shape, bool) if given is None else np.array(given, bool) for given in (terminated, first)
+    ]
+    rows = Transitions(observation, np.float32(actions), observation, *flags, draw, rewards)
+    return jax.device_put(
+        Buffer(rows, Encoder.from_bounds(PLAIN), np.int32(shape[0]), np.float32(ending_rate))
+    )
+
+
+def explored_buffer(policy, steps=64):
+    """One round of the policy's own draws, made on the host as the loop makes them."""
+    rng = np.random.default_rng(1)
+    states = np.float32(rng.normal(size=(steps, 2)))
+    draw, action = policy.explore({"observation": states}, rng)
+    return make_buffer(states[:, None], action[:, None], draw=draw[:, None])
+
+
+def no_cloning(actor, key):
+    return 0.0

@@ -1,0 +1,64 @@
+"""Small whole runs without cloning, so that the adversary and the learner do the work."""
+
+import dataclasses
+
+import jax
+import numpy as np
+import probes
+import pytest
+
+import psistar as ps
+
+LEARNERS = {
+    "sac": (ps.SAC(), 12_000),
+    "ppo": (ps.PPO(round_steps=512), 30_000),
+    "trpo": (ps.TRPO(round_steps=512), 30_000),
+}
+
+
+def last_policy(demos, env, steps, **options):
+    """The policy as training leaves it, since picking the best could hide a reward of the wrong sign."""
+    loop = ps.prepare(demos, env, cloning=False, **options).loop
+    for _ in loop:
+        if loop.steps >= steps:
+            break
+    return loop.averaged
+
+
+@pytest.mark.parametrize(
+    ("learner", "env"), [*((name, "Corridor-v0") for name in LEARNERS), ("sac", "ChoiceCorridor-v0")]
+)
+def test_the_same_settings_stay_alive_and_finish_fast(learner, env):
+    settings, steps = LEARNERS[learner]
+    lengths = []
+    for expert in (probes.stay_alive, probes.finish_fast):
+        demos = ps.record(probes.as_choice(expert) if "Choice" in env else expert, env, 8)
+        lengths.append(probes.mean_length(last_policy(demos, env, steps, learner=settings), env))
+    # Doing nothing ends an episode after about 17 steps, and the fast expert takes 5.
+    assert lengths[0] == probes.LIMIT
+    assert lengths[1] < 6.5
+
+
+def test_observations_alone_are_enough():
+    demos = dataclasses.replace(probes.corridor_demos(), actions=None)
+    policy = last_policy(demos, "Corridor-v0", 12_000, state_only=True)
+    assert probes.mean_length(policy, "Corridor-v0") == probes.LIMIT
+
+
+def test_the_inverse_model_recovers_the_experts_actions():
+    demos = probes.corridor_demos(probes.finish_fast)
+    loop = ps.prepare(demos, "Corridor-v0", state_only=True, learner=ps.PPO(round_steps=512, epochs=1)).loop
+    for _ in zip(range(6), loop, strict=False):
+        pass
+    guessed = loop.players.inverse.label(loop._expert.spread()).action
+    assert np.mean(guessed) > 0.7
+
+
+def test_nothing_recompiles_after_the_first_round(caplog):
+    rounds = iter(ps.prepare(probes.corridor_demos(), "Corridor-v0", cloning=False, steps=14_000))
+    with jax.log_compiles():
+        next(rounds), next(rounds)
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        assert sum(progress.row is not None for progress in rounds) >= 2
+    assert "Compiling" not in caplog.text

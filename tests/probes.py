@@ -1,0 +1,131 @@
+"""Tiny tasks, each of which exposes one kind of fault, and their experts."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+import psistar as ps
+
+LIMIT = 30
+
+
+class Corridor(gym.Env):
+    """The action pushes a point that drifts along a line. Passing 1 ends the episode."""
+
+    observation_space = spaces.Box(-2, 2, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, pay=1.0):
+        self.pay = pay
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x = self.np_random.uniform(-0.2, 0.2)
+        return np.float32([self.x]), {}
+
+    def step(self, action):
+        self.x = max(-1.0, self.x + 0.06 + 0.15 * self.push(action) + self.np_random.normal(0, 0.02))
+        return np.float32([self.x]), self.pay, bool(self.x > 1), False, {}
+
+    def push(self, action):
+        assert self.action_space.contains(action)
+        return float(action[0])
+
+
+class ChoiceCorridor(Corridor):
+    """The same with the pushes −1, 0 and 1."""
+
+    action_space = spaces.Discrete(3, start=-1)
+
+    def push(self, action):
+        return int(action)
+
+
+gym.register("Corridor-v0", Corridor, max_episode_steps=LIMIT)
+gym.register("ChoiceCorridor-v0", ChoiceCorridor, max_episode_steps=LIMIT)
+
+
+def stay_alive(observation):
+    return np.clip(-0.4 - 3 * observation, -1, 1)
+
+
+def finish_fast(observation):
+    return np.ones(1)
+
+
+def as_choice(expert):
+    return lambda observation: round(float(expert(observation)[0]))
+
+
+def corridor_demos(expert=stay_alive, episodes=8):
+    return ps.record(expert, "Corridor-v0", episodes)
+
+
+def mean_length(policy, env):
+    return np.mean(ps.evaluate(policy, env).lengths)
+
+
+class Counter(gym.Env):
+    """It observes how many steps it has taken, and ends at its own limit with the given flags."""
+
+    observation_space = spaces.Box(0, 100, (1,))
+    action_space = spaces.Discrete(2)
+
+    def __init__(self, limit=3, flags=(False, True), fail=None):
+        self.limit, self.flags, self.fail = limit, flags, fail
+        self.count = self.total = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.count = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.count += 1
+        self.total += 1
+        if self.fail == "raise" and self.total == 7:
+            raise RuntimeError("the motor burnt out")
+        seen = np.nan if self.fail == "nan" and self.total == 7 else self.count
+        return np.float32([seen]), 0.0, *(self.flags if self.count == self.limit else (False, False)), {}
+
+
+class Beacon(gym.Env):
+    """Walk a dot to a beacon on a 6×6 board and stay there. It is seen as a picture, or as a Dict."""
+
+    action_space = spaces.MultiDiscrete([3, 3], start=[-1, -1])
+    SIDE = 6
+
+    def __init__(self, image=False):
+        self.image = image
+        parts = {"dot": spaces.Box(0, self.SIDE, (2,)), "corner": spaces.Discrete(4)}
+        self.observation_space = spaces.Box(0, 255, (24, 24, 3), np.uint8) if image else spaces.Dict(parts)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.dot, self.corner = self.np_random.integers(self.SIDE, size=2), int(self.np_random.integers(4))
+        return self.observe(), {}
+
+    def step(self, action):
+        self.dot = np.clip(self.dot + action, 0, self.SIDE - 1)
+        return self.observe(), -float(np.abs(self.dot - beacon_at(self.corner)).sum()), False, False, {}
+
+    def observe(self):
+        if not self.image:
+            return {"dot": np.float32(self.dot), "corner": self.corner}
+        board = np.zeros((self.SIDE, self.SIDE, 3), np.uint8)
+        board[(*self.dot, 0)] = board[(*beacon_at(self.corner), 1)] = 255
+        return board.repeat(4, axis=0).repeat(4, axis=1)
+
+
+def beacon_at(corner):
+    return 1 + 3 * np.array(divmod(corner, 2))
+
+
+def walk_to_beacon(observation):
+    if isinstance(observation, dict):
+        return np.sign(beacon_at(observation["corner"]) - observation["dot"])
+    dot, beacon = (np.argwhere(observation[::4, ::4, channel])[0] for channel in (0, 1))
+    return np.sign(beacon - dot)
+
+
+gym.register("Beacon-v0", Beacon, max_episode_steps=10)
