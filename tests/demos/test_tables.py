@@ -63,6 +63,13 @@ def test_a_table_as_people_save_it_reads_the_same(text_file, spelling):
     assert_is_the_log(load_demos(text_file(*SPELLINGS[spelling], name="log [1]'s.csv", end=end)))
 
 
+@pytest.mark.parametrize("ends", [("\n", "\r\n"), ("\r\n", "\n")])
+def test_a_title_may_end_its_line_in_another_way(text_file, ends):
+    path = text_file(f"Pendulum log{ends[0]}{HEADER}", *ROWS, end=ends[1])
+    assert len(read_table(path)) == 12
+    assert_is_the_log(load_demos(path))
+
+
 @pytest.mark.parametrize(
     ("row", "message"),
     [
@@ -72,6 +79,8 @@ def test_a_table_as_people_save_it_reads_the_same(text_file, spelling):
         ("1,9,nan,4,5", "'x' has 'nan' in line 7"),
         ("1,9,,4,5", "'x' is empty in line 7"),
         ('1,9,"1,234",4,5', "'1,234' in line 7.*ambiguous"),
+        ('1,9,"1,200.5",4,5', "'1,200.5' in line 7.*has a thousands mark"),
+        ('1,9,"-1.200,5",4,5', "'-1.200,5' in line 7.*has a thousands mark"),
         (ROWS[0], "Line 2 and line 7 have the same episode and time"),
     ],
 )

@@ -141,7 +141,9 @@ class Table:
         where = f"in {self.place(row)}"
         if not cell:
             raise InputError(f"Column {column.name!r} is empty {where}. Fill it or remove the row.")
-        if re.fullmatch(r"-?\d+([,.]\d+)+", cell):
+        if re.fullmatch(r"[-+]?\d{1,3}((,\d{3})+\.|(\.\d{3})+,)\d+", cell):
+            fix = "It has a thousands mark: save the numbers without one."
+        elif re.fullmatch(r"-?\d+([,.]\d+)+", cell):
             fix = "Its separators are ambiguous: write numbers with one decimal mark and no thousands mark."
         else:
             fix = "Mend the value, or remove the row."
@@ -204,6 +206,12 @@ class TextTable(Table):
             lines = islice(file, head.skip, head.skip + SAMPLE_ROWS)
             return not any(b"  " in line or line.startswith(b" ") for line in lines)
 
+    @cached_property
+    def _length(self) -> int:
+        # Not count(*), whose one row would hide from `_scan` that none was read.
+        with self._reading():
+            return len(self._scan(["true"])[0])
+
     def place(self, row: int) -> str:
         line, *_ = next(islice(records(self.path, self._head.separator, self._head.skip), row, None))
         return f"line {line}"
@@ -215,6 +223,8 @@ class TextTable(Table):
             self._refuse_ragged()
             if self._scratch:
                 raise
+            arrays = []
+        if not self._scratch and not (arrays and len(arrays[0])):
             self._even_out_line_ends()
             return self._scan(expressions)
         # A line of nothing but separators is an empty row, however many it has.
@@ -232,7 +242,7 @@ class TextTable(Table):
         return arrays
 
     def _even_out_line_ends(self) -> None:
-        """DuckDB refuses mixed line ends, as in a log whose header was written apart from its rows."""
+        """DuckDB refuses mixed line ends among the rows, and finds no rows if they are mixed above them."""
         self._scratch = tempfile.TemporaryDirectory()
         copy = Path(self._scratch.name) / "table.csv"
         with self.path.open(encoding="latin-1") as mixed, copy.open("w", encoding="latin-1") as even:
