@@ -79,7 +79,7 @@ def test_mwal_is_within_its_bound_of_lpal(mdp, rng):
     reached = surplus(played, features, expert).min()
     assert reached == pytest.approx(played.history["worst surplus"][-1])
     assert -1e-7 <= value - reached <= 4 * (np.sqrt(2 * np.log(3) / 150) + np.log(3) / 150) * mdp.mass
-    assert played.history["best possible"][-1] >= value - 1e-3 * mdp.mass
+    assert played.history["best possible, at most"][-1] >= value - 1e-3 * mdp.mass
 
 
 def test_mwal_takes_the_papers_step():

@@ -153,6 +153,8 @@ def test_a_terminal_state_needs_no_transitions(undrawn):
         ({}, "choices.csv --features features.csv", "Give --discount"),
         ({}, "choices.csv --discount 0.9", "needs --features"),
         ({}, f"{OWN} --penalty 1", "--penalty does not apply"),
+        ({}, f"{OWN} --discount 1", "State new never leads to an end.*--terminal"),
+        ({}, "--world ng-russell --episodes 5 --seed -1", "seed must be 0 or more"),
         ({}, "--world moon", "no world 'moon'"),
         ({}, "", "Give a table of choices"),
     ],

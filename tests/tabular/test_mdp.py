@@ -9,6 +9,7 @@ from tabular.small_mdps import random_mdp
 from psistar import tabular
 from psistar.demos import Demos
 from psistar.errors import InputError
+from psistar.tabular import graphs
 
 
 def halves():
@@ -79,6 +80,9 @@ def test_a_bad_mdp_is_refused_with_the_index(changes, message):
         (np.eye(2), Demos([0, 1]), "an action index"),
         (np.eye(2), np.full((2, 3), 1 / 3), "action 2 in state 1, where it is unavailable"),
         (np.eye(2), np.eye(2, 3) / 2, "whose mass is 10 here"),
+        (np.eye(2), [0, 3], "action at index 1 is 3"),
+        (np.eye(2), [(0, 1), (1, 0), (1, 1)], r"shape \(3, 2\). Give recorded choices as Demos"),
+        (np.eye(2), [[(0, 1), (1, 0)], [(1, 1)]], "expert must be an array of numbers"),
         (np.eye(2), np.ones(3), "2 features but 3 feature expectations"),
     ],
 )
@@ -87,6 +91,31 @@ def test_bad_features_and_choices_are_refused_with_the_index(method, features, e
     mdp = tabular.MDP(halves(), 0, 0.9, available=[[1, 1, 1], [1, 1, 0]])
     with pytest.raises(InputError, match=message):
         method(mdp, features, expert)
+
+
+def test_one_action_per_state_is_a_policy_even_with_one_feature_per_state():
+    mdp = tabular.gridworld(3, 0.9)
+    actions = np.arange(9) % 4
+    policy = np.eye(4)[actions]
+    by_actions, by_policy = (tabular.projection(mdp, np.eye(9), expert) for expert in (actions, policy))
+    np.testing.assert_array_equal(by_actions.weights, by_policy.weights)
+    np.testing.assert_array_equal(tabular.clone(mdp, actions).policy, policy)
+
+
+def test_a_wide_graph_is_known_without_ordering_it_and_a_hub_makes_none_wide(monkeypatch):
+    n = 10_000
+    states = np.arange(n)
+
+    def graph(sources, targets):
+        return sparse.csr_array((np.ones(len(sources)), (sources, targets)), (n, n))
+
+    chain = graph(states[:-1], states[1:])
+    hub = graph(states, np.full(n, 5))
+    assert graphs.width(chain + hub + hub.T, enough=50) <= 3
+    random = graph(np.repeat(states, 4), np.random.default_rng(0).integers(n, size=4 * n))
+    ordered = graphs.width(random, enough=n)
+    monkeypatch.delattr(graphs.csgraph, "reverse_cuthill_mckee")
+    assert 50 < graphs.width(random, enough=50) <= ordered
 
 
 def test_methods_refuse_sizes_past_their_limits():

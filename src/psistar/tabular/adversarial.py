@@ -62,7 +62,7 @@ def gail(
     require_count("max_iterations", max_iterations)
     fix = "use maximum causal entropy or projection, which need no factorisation"
     refuse_past(MAX_STATES, (mdp.horizon or 1) * mdp.n_states, "The states (times steps) of exact GAIL", fix)
-    refuse_past(MAX_WIDTH, mdp.width, "The states that it takes to cut this MDP in two", fix)
+    refuse_past(MAX_WIDTH, mdp.width, "The states that it takes to cut this MDP in two, at least,", fix)
     target = expert_occupancy(mdp, expert, by_step=True)
     flow = flow_matrix(mdp)
 

@@ -84,6 +84,8 @@ def sample(
         max_steps = mdp.horizon or (10_000 if mdp.undiscounted else round(mdp.mass))
     require_count("episodes", episodes)
     require_count("max_steps", max_steps)
+    if seed < 0:
+        raise InputError(f"The seed must be 0 or more, not {seed}.")
     max_steps = min(max_steps, mdp.horizon or max_steps)
     steps_at_least = int(episodes) * (1 if mdp.terminal.any() else max_steps)
     refuse_past(MAX_ROWS, steps_at_least, "The recorded steps", "ask for fewer or shorter episodes")

@@ -14,7 +14,10 @@ from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import occupancy, over_steps, policy_from_occupancy
 
 Expert = Demos | ArrayLike
-"""Recorded choices, a policy, an occupancy measure or, where they suffice, feature expectations (K,)."""
+"""Recorded choices, a policy, an occupancy measure or, where they suffice, feature expectations (K,).
+
+A policy may be one action per state, as integers.
+"""
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,10 +120,28 @@ def _where_records_stop(mdp: MDP, choices: Choices, demos: Demos) -> np.ndarray:
     return source
 
 
+def _as_array(mdp: MDP, expert: ArrayLike) -> np.ndarray:
+    """An expert that is not a record. Only their type tells S actions from S feature expectations."""
+    array = finite_array("expert", expert)
+    if array.shape == (mdp.n_states,) and np.asarray(expert).dtype.kind in "iu":
+        return index_array("action", array, mdp.n_actions)[:, None] == np.arange(mdp.n_actions)
+    return array
+
+
+def _pair_weights(mdp: MDP, expert: ArrayLike) -> np.ndarray:
+    array = _as_array(mdp, expert)
+    if array.shape not in (mdp.available.shape, mdp.policy_shape):
+        raise InputError(
+            f"The expert has shape {array.shape}. Give recorded choices as Demos(observations=states, "
+            f"actions=actions), or a policy or occupancy measure of shape {mdp.policy_shape}."
+        )
+    return mdp.as_pair_weights("expert", array)
+
+
 def expert_occupancy(mdp: MDP, expert: Expert, *, by_step: bool = False) -> np.ndarray:
     if isinstance(expert, Demos):
         return empirical_occupancy(mdp, expert, by_step=by_step)
-    array = mdp.as_pair_weights("expert", expert)
+    array = _pair_weights(mdp, expert)
     # An occupancy whose rows all sum to 1 is its own policy, so the two cannot be confused.
     if (abs(array.sum(axis=-1) - 1) <= SUM_TOLERANCE).all():
         return occupancy(mdp, array, by_step=by_step)
@@ -138,15 +159,15 @@ def expert_frequencies(mdp: MDP, expert: Expert) -> np.ndarray:
     """(S, A), in proportion in each state to how often the expert takes each action there."""
     if isinstance(expert, Demos):
         return Choices.within(mdp, expert).counts(mdp, by_step=False)
-    return over_steps(mdp.as_pair_weights("expert", expert))
+    return over_steps(_pair_weights(mdp, expert))
 
 
 def expert_expectations(mdp: MDP, features: Features, expert: Expert) -> np.ndarray:
-    if isinstance(expert, Demos) or np.ndim(expert) != 1:
+    if isinstance(expert, Demos) or (array := _as_array(mdp, expert)).ndim != 1:
         return features.expectations(expert_occupancy(mdp, expert))
-    if np.shape(expert) != (features.count,):
-        raise InputError(f"There are {features.count} features but {np.size(expert)} feature expectations.")
-    return finite_array("feature expectations", expert)
+    if len(array) != features.count:
+        raise InputError(f"There are {features.count} features but {len(array)} feature expectations.")
+    return array
 
 
 def feature_expectations(mdp: MDP, features: FeatureArray, behaviour: Expert) -> np.ndarray:

@@ -46,7 +46,7 @@ def mwal(
         weight_sum += weights
         surplus_sum += surplus
         floor, ceiling = surplus_sum.min() / played, min(ceiling, weights @ surplus)
-        responses.history.append({"worst surplus": floor, "best possible": ceiling})
+        responses.history.append({"worst surplus": floor, "best possible, at most": ceiling})
     bound = 4 * (np.sqrt(2 * np.log(k) / rounds) + np.log(k) / rounds) * scale
     notes = []
     if floor < -1e-9 * scale:

@@ -4,6 +4,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+NEAR = 32
+"""How many moves a search for proof of a wide graph goes on."""
+
 
 def mix_actions(transitions: sparse.csr_array, weights: np.ndarray) -> sparse.csr_array:
     """Σ_a weights(s, a) P(s' | s, a), of shape (S, S)."""
@@ -29,12 +32,15 @@ def hubs(degrees: np.ndarray) -> np.ndarray:
     return degrees > 10 * np.sqrt(len(degrees))
 
 
-def width(moves: sparse.csr_array) -> int:
+def width(moves: sparse.csr_array, enough: int) -> int:
     """About how many states it takes to cut the graph in two. A factorisation costs the cube of this.
 
     It is 1 for a chain, the side for a grid, and a good share of all states for a random graph.
-    A hub is eliminated last, and adds only itself.
+    A hub is eliminated last, and adds only itself. Past `enough`, the answer may be only a lower bound.
     """
+    # Ordering a wide graph jumps all over memory, and would take longer than planning in it.
+    if (least := _least_width(moves, enough)) > enough:
+        return least
     links = sparse.csr_array(moves + moves.T)
     ordinary = ~hubs(np.diff(links.indptr))
     if not ordinary.any():
@@ -43,3 +49,18 @@ def width(moves: sparse.csr_array) -> int:
     place = np.argsort(csgraph.reverse_cuthill_mckee(links, symmetric_mode=True))
     entries = links.tocoo()
     return int((~ordinary).sum() + np.abs(place[entries.row] - place[entries.col]).max(initial=0))
+
+
+def _least_width(moves: sparse.csr_array, enough: int) -> int:
+    """In an ordering of width w, at most 2kw states lie within k moves of one. So count those near one."""
+    n_states = moves.shape[0]
+    seen = hubs(np.diff(moves.indptr) + np.bincount(moves.indices, minlength=n_states))
+    frontier, near = np.flatnonzero(~seen)[:1], 0
+    for distance in range(1, min(NEAR, n_states // (2 * enough)) + 1):
+        seen[frontier] = True
+        frontier = np.unique(moves[frontier].indices)
+        frontier = frontier[~seen[frontier]]
+        near += len(frontier)
+        if (least := near // (2 * distance)) > enough:
+            return least
+    return 0

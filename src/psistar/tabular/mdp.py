@@ -20,6 +20,7 @@ from psistar.tabular.checks import (
     refuse_where,
     require_count,
 )
+from psistar.tabular.linear import MAX_WIDTH
 
 if TYPE_CHECKING:
     from psistar.tabular.env import MDPEnv
@@ -112,7 +113,7 @@ class MDP:
 
     @cached_property
     def width(self) -> int:
-        return graphs.width(self.moves())
+        return graphs.width(self.moves(), enough=MAX_WIDTH)
 
     @cached_property
     def dense_transitions(self) -> np.ndarray:

@@ -88,6 +88,11 @@ def from_tables(
     described, moves = (None if path is None else read_table(path) for path in (features, transitions))
     states, actions = (_labels(kind, columns, recorded, described, moves) for kind in ("state", "action"))
     ends = np.isin(np.arange(len(states)), [states.index(name) for name in terminal])
+    if discount == 1 and horizon is None and not ends.any():
+        raise InputError(
+            f"State {states.names[0]} never leads to an end, so undiscounted sums are infinite: pass "
+            "--horizon, --terminal or a --discount below 1."
+        )
     available = np.ones((len(states), len(actions)), bool)
     phi: np.ndarray | None = None
     names: tuple[str, ...] = ()
