@@ -65,6 +65,8 @@ def test_a_setting_outside_its_range_is_refused(capsys):
     assert "discount must be at least 0 and below 1" in capsys.readouterr().err
     with pytest.raises(ps.InputError, match="hidden must be above 0"):
         ps.PPO(hidden=(64, 0))
+    with pytest.raises(ps.InputError, match="activation must be one of"):
+        ps.BC(activation="gelu")
 
 
 def test_nothing_is_overwritten_unasked(tmp_path):

@@ -42,6 +42,21 @@ def test_a_failing_expert_ends_the_run_and_its_labels_are_kept(tmp_path, misbeha
     assert ps.load_demos(tmp_path / "labels.npz").actions.tolist() == [[0.5]] * 7
 
 
+def test_a_resumed_run_does_not_ask_again_for_labels_that_it_has(tmp_path):
+    allowed = [0.5] * 350
+    with pytest.raises(ps.TrainingError, match="IndexError"):
+        dagger(lambda observation: allowed.pop(), tmp_path)
+    allowed += [-0.5] * 650
+    ps.resume(tmp_path, method=ps.DAgger(lambda observation: allowed.pop(), queries=1000))
+    assert ps.load_demos(tmp_path / "labels.npz").actions[:, 0].tolist() == [0.5] * 350 + [-0.5] * 650
+
+
+def test_labels_may_lie_far_outside_the_demonstrated_actions():
+    timid = ps.Demos(np.float32([[0.0], [0.5]]), np.float32([[0.01], [0.02]]))
+    actions = ps.prepare(timid, "Corridor-v0", method=ps.DAgger(probes.stay_alive)).policy.actions
+    assert (actions.low, actions.high) == (-1, 1)
+
+
 def test_a_function_and_then_its_run_serve_as_experts_on_the_command_line(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     task = "--env probes:Corridor-v0"

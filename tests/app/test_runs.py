@@ -17,6 +17,7 @@ from safetensors.numpy import load_file
 import psistar as ps
 from psistar.app.cli import main
 from psistar.app.folder import RunFolder
+from psistar.app.settings import Stored
 
 pytestmark = pytest.mark.xdist_group("runs")
 
@@ -145,6 +146,41 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(copy, caplog):
 def test_a_finished_run_is_left_as_it_is(run, copy):
     assert ps.resume(copy).outcome == ps.load_run(run.path).outcome
     assert same_weights(run.path, copy)
+
+
+def test_a_run_without_checkpoints_is_not_started_over(run, copy):
+    for checkpoint in copy.glob("checkpoint*"):
+        checkpoint.unlink()
+    with pytest.raises(ps.InputError, match="lost its checkpoints"):
+        ps.resume(copy, steps=2 * STEPS)
+    assert same_weights(run.path, copy, "policy.safetensors")
+
+
+def test_a_task_that_fails_at_once_still_leaves_a_policy_and_a_checkpoint(tmp_path):
+    demos = ps.record(lambda observation: 1, probes.Counter, 2)
+    with pytest.raises(ps.TrainingError, match="the motor burnt out"):
+        train(demos, tmp_path, lambda: probes.Counter(fail="raise"))
+    assert ps.load_policy(tmp_path)([1.0]) in (0, 1)
+    assert RunFolder(tmp_path).read_checkpoint() is not None
+
+
+def test_the_tasks_arguments_come_back_as_they_went_in(demos, tmp_path):
+    kwargs = {"goal": (3, 4), "names": {1: "a"}, "plain": [1, 2]}
+
+    def task(**given):
+        assert given == kwargs
+        return probes.Corridor()
+
+    train(demos, tmp_path, task, steps=1, env_kwargs=kwargs)
+    assert Stored(RunFolder(tmp_path)).task(task).kwargs == kwargs
+
+
+def test_ctrl_c_cuts_cloning_short_and_leaves_its_policy(demos, tmp_path, monkeypatch):
+    fit = ps.BC.fit
+    monkeypatch.setattr(ps.BC, "fit", lambda *given: signal.raise_signal(signal.SIGINT) or fit(*given))
+    with pytest.raises(ps.Interrupted) as interruption:
+        ps.imitate(demos, method=ps.BC(hidden=(4,), updates=10**9, patience=10**9), out=tmp_path)
+    assert ps.load_policy(tmp_path)([0.0]) == interruption.value.run.policy([0.0])
 
 
 def test_two_writers_cannot_share_a_run(copy):

@@ -9,6 +9,7 @@ from scipy.spatial.distance import jensenshannon
 
 from psistar import AIRL, FEM, GAIL, GTAL, SAC, InputError
 from psistar.deep.players import Game
+from psistar.deep.recipe import Recipe
 
 POINTS = np.float32([[-1, 0], [0, 1], [1, 0]])
 EXPERT, LEARNER = np.array([6, 3, 1]), np.array([1, 3, 6])
@@ -82,6 +83,11 @@ def test_a_failing_feature_function_is_named_before_training():
         trained(
             FEM(features=lambda observations, actions: np.sin(observations)), visits(EXPERT), visits(LEARNER)
         )
+
+
+def test_airl_never_runs_without_entropy():
+    recipe = Recipe.choose("airl", "ppo", None, 0, spaces.Discrete(2))
+    assert recipe.learner.entropy_weight > 0
 
 
 def test_airls_shaping_telescopes_so_only_g_ranks_whole_episodes():

@@ -70,5 +70,5 @@ def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():
 
     assert reason(MATCHED / 2, 1000) == "matched"
     assert reason(MATCHED / 2, 1000, confirmed=False) is None
-    assert [reason(CLOSE / 2, 20_000), reason(CLOSE / 2, 100_000)] == [None, "plateau"]
+    assert [reason(CLOSE / 2, 40_000), reason(CLOSE / 2, 100_000)] == [None, "plateau"]
     assert [reason(2 * POOR, 100_000), reason(2 * POOR, 500_000)] == [None, "plateau"]

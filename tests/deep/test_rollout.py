@@ -84,6 +84,19 @@ def test_a_vector_env_plays_whole_episodes(mode):
     assert ps.evaluate(lambda observation: 0, counters(mode, limits=(2, 5)), episodes=3).lengths == (2, 5, 2)
 
 
+def test_one_environment_object_is_used_as_it_is_and_never_twice_at_once():
+    env = probes.Counter()
+    env.limit = 4
+    for given in (env, lambda: env):
+        rows = collect(given, length=8)[0][0]
+        assert rows.observation["observation"][:, :, 0].T.tolist() == [[0, 1, 2, 3] * 2]
+
+
+def test_a_recording_names_its_task_only_if_the_id_alone_makes_it():
+    assert ps.record(probes.finish_fast, "Corridor-v0", 1).env_id == "Corridor-v0"
+    assert ps.record(probes.finish_fast, "Corridor-v0", 1, env_kwargs={"pay": 2}).env_id is None
+
+
 def test_recording_keeps_terminations_and_time_limits_apart():
     finished, held = (probes.corridor_demos(expert, 3) for expert in (probes.finish_fast, probes.stay_alive))
     assert (finished.terminals.sum(), finished.timeouts.sum()) == (3, 0)

@@ -13,6 +13,7 @@ from psistar.app.folder import PathLike, RunFolder
 from psistar.app.loading import Run, load_policy, load_reward, load_run
 from psistar.app.settings import Stored, describe, file_hash
 from psistar.app.storage import read_json, write_json
+from psistar.deep.actions import Actions
 from psistar.deep.adversaries.task_reward import TaskReward
 from psistar.deep.budget import Budget
 from psistar.deep.cloning import Cloning
@@ -122,12 +123,17 @@ def train_expert(
 
 
 def prepare_expert(
-    task: Task, reward: LearnedReward | PathLike | None, learner: Learner | str, budget: Budget, seed: int
+    task: Task,
+    reward: LearnedReward | PathLike | None,
+    learner: Learner | str,
+    budget: Budget,
+    seed: int,
+    trust: bool = False,
 ) -> Training:
     recipe = Recipe(TaskReward(), expert_learner(learner, learned_reward=reward is not None), None, seed)
     budget = Budget(EXPERT_STEPS) if budget.open_ended else budget
     return Training(
-        _expert_problem(task, reward, seed, min(WANDER_STEPS, (budget.steps or EXPERT_STEPS) // 10)),
+        _expert_problem(task, reward, recipe, min(WANDER_STEPS, (budget.steps or EXPERT_STEPS) // 10), trust),
         recipe,
         budget,
     )
@@ -172,6 +178,7 @@ def resume(
     *,
     steps: int | None = None,
     seconds: float | None = None,
+    env_kwargs: Mapping[str, Any] | None = None,
     method: Method | None = None,
     learner: Learner | None = None,
     trust: bool = False,
@@ -179,7 +186,7 @@ def resume(
 ) -> Run:
     """Go on with a run from its last checkpoint, to its own budget or to a new total of `steps` or `seconds`.
 
-    `env`, `method` and `learner` are needed only where the run was given them as Python objects.
+    `env`, `env_kwargs`, `method` and `learner` are needed only where they were Python objects.
     """
     started, folder = time.monotonic(), RunFolder(run)
     stored = Stored(folder, trust)
@@ -192,12 +199,19 @@ def resume(
         return load_run(run, getattr(learner or method, "network", None), trust)
     budget = Budget(steps, seconds) if extended else Budget(**settings["budget"])
     parts = method or stored.part("method"), learner or stored.part("learner"), stored.part("cloning")
+    recipe = Recipe(*parts, settings["seed"])
     with ExitStack() as held:
         held.enter_context(folder.writing())
-        task = held.enter_context(closing(stored.task(env))) if settings["env"] else None
-        training = _training(_stored_problem(stored, task), Recipe(*parts, settings["seed"]), budget, started)
+        task = (
+            held.enter_context(closing(stored.task(env, dict(env_kwargs or {})))) if settings["env"] else None
+        )
+        training = _training(_stored_problem(stored, task, recipe), recipe, budget, started)
         if checkpoint := folder.read_checkpoint():
             training.restore(checkpoint)
+        elif training.loop and folder.read_metrics():
+            raise InputError(f"{folder.path} has lost its checkpoints, so it cannot go on. Start a new run.")
+        if training.labeller and folder.labels.exists():
+            training.labeller.earlier = load_demos(folder.labels, max_gb=float("inf"))
         settings["budget"] = vars(budget)
         write_json(folder.settings, settings)
         return drive(training, settings, folder, progress)
@@ -211,13 +225,13 @@ def _training(problem: Problem, recipe: Recipe, budget: Budget, started: float) 
     return Training(problem, recipe, budget, started, oracle)
 
 
-def _stored_problem(stored: Stored, task: Task | None) -> Problem:
+def _stored_problem(stored: Stored, task: Task | None, recipe: Recipe) -> Problem:
     about = stored.values["demos"]
     if about is None:
         assert task is not None
         if isinstance(reward := stored.values["reward"], dict):
             raise InputError("this run got its reward as a Python object, so it cannot be resumed.")
-        return _expert_problem(task, reward, stored.values["seed"], stored.values["wander_steps"])
+        return _expert_problem(task, reward, recipe, stored.values["wander_steps"], stored.trust)
     source = about["file"] and Path(about["file"])
     if source and source.exists() and file_hash(source) != about["file_sha256"]:
         raise InputError(
@@ -233,11 +247,11 @@ def _stored_problem(stored: Stored, task: Task | None) -> Problem:
 
 
 def _expert_problem(
-    task: Task, reward: LearnedReward | PathLike | None, seed: int, wander_steps: int
+    task: Task, reward: LearnedReward | PathLike | None, recipe: Recipe, wander_steps: int, trust: bool
 ) -> Problem:
     if reward is None:
-        return Problem.without_demos(task, seed, wander_steps)
-    learned = reward if isinstance(reward, LearnedReward) else load_reward(reward)
-    task.wrap(learned.wrap)
+        return Problem.without_demos(task, recipe.seed, wander_steps)
+    learned = reward if isinstance(reward, LearnedReward) else load_reward(reward, trust=trust)
+    task.wrap(lambda env: learned.wrap(env, recipe.learner.discount if recipe.learner else None))
     # The reward knows the scale of the states that matter.
-    return Problem(None, task, learned.encoder, learned.actions)
+    return Problem(None, task, learned.encoder, Actions.fit(task.action_space, None))

@@ -75,12 +75,12 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
     """Train to the end, or to a signal."""
     saver = Saver(training, folder, settings) if folder else None
     try:
-        with _deferred_signals() as signals, progress_line(training, show) as refresh:
+        with _deferred_signals(training) as signals, progress_line(training, show) as refresh:
             for progress in training:
                 refresh()
-                if saver and progress.row:
+                if saver and (progress.row or not training.rows):
                     saver.save_results()
-                if signals and training.loop:
+                if signals:
                     training.stopped = "interrupted"
                     break
                 if saver:
@@ -119,7 +119,7 @@ def _reward(training: Training) -> LearnedReward | None:
 
 
 @contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
+def _deferred_signals(training: Training) -> Iterator[list[int]]:
     """Note a first Ctrl-C or SIGTERM, so that the round can end and be saved. A second one acts at once."""
     received: list[int] = []
 
@@ -127,6 +127,8 @@ def _deferred_signals() -> Iterator[list[int]]:
         if received:
             raise KeyboardInterrupt
         received.append(number)
+        if training.loop is None:  # cloning has no rounds, so it is cut short
+            training.clock.run_out()
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, note) for number in numbers}

@@ -8,7 +8,7 @@ from psistar.app.folder import PathLike, RunFolder
 from psistar.app.outcome import Outcome
 from psistar.app.settings import Stored
 from psistar.app.storage import read_json, read_snapshot, write_snapshot
-from psistar.deep.arrays import named_arrays, with_arrays
+from psistar.deep.arrays import named_arrays
 from psistar.deep.policy import Policy
 from psistar.deep.reward import LearnedReward
 from psistar.deep.snapshot import Snapshot
@@ -76,8 +76,11 @@ def load_reward(run: PathLike, network: Code = None, trust: bool = False) -> Lea
     if name != "airl":
         why = NOT_A_REWARD.get(name, "it learns no reward")
         raise InputError(f"{run} is a {name} run, and {why}. Train with --method airl to get one.")
-    blank = LearnedReward.blank(stored.part("method", network=network), load_policy(run, trust=trust))
-    return with_arrays(blank, read_snapshot(stored.folder.reward).arrays)
+    description, arrays = (
+        read_snapshot(stored.folder.policy).facts,
+        read_snapshot(stored.folder.reward).arrays,
+    )
+    return LearnedReward.rebuild(stored.part("method", network=network), description, arrays)
 
 
 def load_run(run: PathLike, network: Code = None, trust: bool = False) -> Run:

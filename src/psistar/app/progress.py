@@ -31,7 +31,7 @@ def progress_line(training: Training, show: bool) -> Iterator[Callable[[], None]
 
 def _line(training: Training, speed: float) -> str:
     parts = [f"{training.steps:,} steps", f"{speed:,.0f} steps/s", f"{training.clock.elapsed:.0f} s"]
-    row, best = training.rows[-1], training.best
+    row, best = training.rows[-1] if training.rows else {}, training.best
     if best and "distance" in row:
         parts.append(f"distance {row['distance']:.3f} (best {best.distance:.3f})")
     elif best and row.get("task_return") is not None:

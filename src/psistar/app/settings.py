@@ -1,5 +1,7 @@
 """A run's resolved settings as JSON, and back."""
 
+import ast
+import contextlib
 import dataclasses
 import hashlib
 import importlib.metadata
@@ -23,6 +25,7 @@ from psistar.demos import Demos
 from psistar.errors import InputError
 
 LIBRARIES = ("psistar", "jax", "jaxlib", "equinox", "optax", "gymnasium", "mujoco", "numpy")
+LITERAL = "python_literal"
 OBJECT = "python_object"
 """The key that stands for a value which only the program that started the run can supply."""
 
@@ -32,7 +35,7 @@ def describe(training: Training, source: Path | None, reward: Any) -> dict[str, 
     settings = {
         "format": FORMAT,
         "env": task and (task.id or {OBJECT: "an environment"}),
-        "env_kwargs": task.kwargs if task else {},
+        "env_kwargs": {key: _as_json(value) for key, value in task.kwargs.items()} if task else {},
         "seed": recipe.seed,
         "wander_steps": problem.steps,
         **{role: _describe_part(getattr(recipe, role)) for role in ("method", "learner", "cloning")},
@@ -66,6 +69,22 @@ def _describe_demos(demos: Demos, source: Path | None) -> dict[str, Any]:
     }
 
 
+def _as_json(value: Any) -> Any:
+    """The value if JSON keeps it as it is. Tuples and the like become the text of their literal."""
+    value = value.item() if isinstance(value, np.generic) else value
+    with contextlib.suppress(TypeError, ValueError, SyntaxError):
+        if repr(json.loads(json.dumps(value))) == repr(value):
+            return value
+    with contextlib.suppress(ValueError, SyntaxError):
+        ast.literal_eval(repr(value))
+        return {LITERAL: repr(value)}
+    return _plain(value)
+
+
+def _from_json(value: Any) -> Any:
+    return ast.literal_eval(value[LITERAL]) if isinstance(value, dict) and LITERAL in value else value
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
@@ -85,7 +104,7 @@ class Stored:
     """Settings read from a run. Code that they name is used only if it is the user's own, or trusted."""
 
     def __init__(self, folder: RunFolder, trust: bool = False) -> None:
-        self.folder, self.values, self._trust = folder, folder.read_settings(), trust
+        self.folder, self.values, self.trust = folder, folder.read_settings(), trust
 
     def part(self, role: str, **given: Any) -> Any:
         """The method, learner or cloning settings, with any `given` values in place of the stored ones."""
@@ -110,19 +129,25 @@ class Stored:
 
     def task(self, env: EnvLike | None = None, kwargs: dict[str, Any] | None = None) -> Task:
         """The run's task, or `env` in its place."""
-        stored, stored_kwargs = self.values["env"], self.values["env_kwargs"]
-        if env is not None and env != stored:
+        stored = self.values["env"]
+        if isinstance(stored, str) and env not in (None, stored):
             return Task(env, kwargs)
-        if not isinstance(stored, str) or _holds_object(merged := stored_kwargs | (kwargs or {})):
+        merged = {key: _from_json(value) for key, value in self.values["env_kwargs"].items()} | (kwargs or {})
+        if env is not None and not _holds_object(merged):
+            return Task(env, merged)
+        if _holds_object(merged):
+            raise InputError(
+                f"{self.folder.path} gave its task Python objects. Pass them again as env_kwargs=."
+            )
+        if not isinstance(stored, str):
             cause = "was trained without a task" if stored is None else "got its task as a Python object"
             raise InputError(f"{self.folder.path} {cause}. Name the task with --env (env= in Python).")
-        if env is None:
-            self.vouch(stored)
+        self.vouch(stored)
         return Task(stored, merged)
 
     def vouch(self, name: Any) -> None:
         """A run may come from anyone, so it may not call a library's function, or code shipped in it."""
-        if self._trust or not names_code(name):
+        if self.trust or not names_code(name):
             return
         module, _, member = name.partition(":")
         top = module.partition(".")[0]

@@ -18,9 +18,6 @@ class Source(ReadOptions):
     stride: int = 1
     """Keep every Kth step of each episode, from a random offset."""
 
-    def load(self, path: str | Path, seed: int = 0) -> Demos:
-        return self.thin(self.read(path), seed)
-
     def read(self, path: str | Path) -> Demos:
         """The whole file. Fit it to its task before `thin`: a step limit can reveal unmarked episodes."""
         return load_demos(path, **{field.name: getattr(self, field.name) for field in fields(ReadOptions)})

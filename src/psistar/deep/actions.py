@@ -20,7 +20,8 @@ class Actions(eqx.Module):
     high: Array
 
     @classmethod
-    def fit(cls, space: gym.Space, demonstrated: np.ndarray | None) -> "Actions":
+    def fit(cls, space: gym.Space, demonstrated: np.ndarray | None, whole_range: bool = False) -> "Actions":
+        """With `whole_range`, the demonstrations limit only the entries that have no bounds."""
         spaces = gym.spaces
         if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
             raise InputError(
@@ -30,7 +31,7 @@ class Actions(eqx.Module):
         if not isinstance(space, spaces.Box):
             return cls(Field.of("action", space), np.zeros(0, np.float32), np.zeros(0, np.float32))
         field = Field("action", "real", tuple(map(int, space.shape)), str(space.dtype))
-        return cls(field, *_working_range(space, demonstrated))
+        return cls(field, *_working_range(space, demonstrated, whole_range))
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """(N, *shape) in the task's units to (N, width)."""
@@ -57,7 +58,9 @@ class Actions(eqx.Module):
         return xp.astype(xp.reshape(flat, (-1, *field.shape)), dtype)
 
 
-def _working_range(space: gym.spaces.Box, demonstrated: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def _working_range(
+    space: gym.spaces.Box, demonstrated: np.ndarray | None, whole_range: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Finite bounds inside the task's: loose or missing ones must not set the scale of exploration."""
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
     bounded = (low > -1e6) & (high < 1e6)
@@ -66,6 +69,7 @@ def _working_range(space: gym.spaces.Box, demonstrated: np.ndarray | None) -> tu
         flat = demonstrated.reshape(len(demonstrated), -1)
         least, most = flat.min(axis=0).astype(float), flat.max(axis=0).astype(float)
         centre, radius = (least + most) / 2, np.where(most > least, (most - least) / 2, radius)
+    radius = np.where(bounded & whole_range, np.inf, radius)
     low, high = np.maximum(low, centre - SLACK * radius), np.minimum(high, centre + SLACK * radius)
     low32, high32 = low.astype(np.float32), high.astype(np.float32)
     # Rounding to float32 must not step outside float64 bounds.

@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from psistar.deep.distance import CLOSE, MATCHED
+from psistar.deep.distance import MATCHED
 from psistar.deep.judge import Check
 from psistar.deep.players import Schedule
 from psistar.deep.ranges import Checked
@@ -47,6 +47,9 @@ class Clock:
     def left(self) -> float:
         return self._limit - CLOSING_SECONDS - self.elapsed
 
+    def run_out(self) -> None:
+        self._limit = 0.0
+
     def out_of_time(self) -> bool:
         return self.left <= 0
 
@@ -66,8 +69,7 @@ class Plateau:
             return "matched"
         if best.distance < PROGRESS * self.mark[0]:
             self.mark = [best.distance, best.steps]
-        # A close match has little left to gain, so it is given less time.
-        patience = max(8 * self._check_every, self.mark[1] // 2)
-        if best.distance >= CLOSE:
-            patience = max(40 * self._check_every, self.mark[1])
+        # The closer the match, the less there is to gain, and the less time it gets.
+        intervals = min(max(1000 * best.distance, 8), 40)
+        patience = max(intervals * self._check_every, self.mark[1] / 2)
         return "plateau" if steps - self.mark[1] > patience else None

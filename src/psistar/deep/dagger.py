@@ -20,7 +20,7 @@ from psistar.deep.ranges import Checked
 from psistar.deep.rollout import checked_action
 from psistar.deep.snapshot import Snapshot
 from psistar.deep.usercode import Code
-from psistar.demos import Demos
+from psistar.demos import Demos, leaves
 
 
 class State(NamedTuple):
@@ -39,6 +39,8 @@ class DAgger(Checked):
     """From one observation to the expert's action: module:function, or the folder of a run."""
     queries: int | None = None
     """Most calls to the expert."""
+    least_steps: int = 2000
+    """Queries before a match may end the run."""
     hidden: tuple[int, ...] = (128, 128)
     """Layer sizes of the policy."""
     network: Code = None
@@ -101,6 +103,8 @@ class Labeller:
         self._expert, self._task, self._actions = expert, problem.task, problem.actions
         self._observations: list[Leaves] = []
         self._labels: list[np.ndarray] = []
+        self.earlier: Demos | None = None
+        """Labels from before a resumption. Those past the checkpoint are not asked for again."""
 
     @property
     def queries(self) -> int:
@@ -110,17 +114,23 @@ class Labeller:
         observations = jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), fresh.observation)
         self._observations.append(observations)
         for row in range(fresh.terminated.size):
-            observation = observation_at(self._task.observation_space, observations, row)
-            self._labels.append(
-                checked_action(self._expert, observation, self._task.action_space, "the expert")
-            )
+            self._labels.append(self._label(observations, row))
         labels = self._actions.encode(np.stack(self._labels[-fresh.terminated.size :]))
         return fresh._replace(action=labels.reshape(fresh.action.shape))
 
+    def _label(self, observations: Leaves, row: int) -> np.ndarray:
+        earlier, at = self.earlier, self.queries
+        if earlier and earlier.actions is not None and at < len(earlier):
+            asked = leaves(earlier.observations)
+            if all(np.array_equal(asked[path][at], leaf[row]) for path, leaf in observations.items()):
+                return earlier.actions[at]
+        observation = observation_at(self._task.observation_space, observations, row)
+        return checked_action(self._expert, observation, self._task.action_space, "the expert")
+
     def demos(self) -> Demos | None:
         """The labels so far, as independent pairs."""
-        if not self._labels:
-            return None
+        if self.queries <= len(self.earlier or ()):
+            return self.earlier
         held = self.snapshot()
         return Demos(as_stored(held.part("observations")), held.arrays["labels"])
 

@@ -115,7 +115,7 @@ class ListEnvs:
 
     def _begin(self, index: int, seed: int) -> None:
         self._seeds[index], self._histories[index] = seed, []
-        _write(self.observations, index, self._envs[index].reset(seed=seed)[0])
+        _write(self.observations, index, _observation_of(self._envs[index].reset(seed=seed)))
 
 
 class VectorEnvs:
@@ -134,7 +134,7 @@ class VectorEnvs:
     def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
         self._resetting = np.zeros(self.count, bool)
         with _blame_the_task():
-            self.observations = self._copy(self._env.reset(seed=seeds[0])[0])
+            self.observations = self._copy(_observation_of(self._env.reset(seed=seeds[0])))
 
     def step(self, actions: np.ndarray) -> Step:
         real = ~self._resetting
@@ -179,6 +179,12 @@ def observation_at(space: gym.Space, batch: Leaves, row: int, path: str = "") ->
 def as_stored(batch: Leaves) -> Any:
     """Leaves as `Demos` holds them: one array, or a dict by path."""
     return batch[BARE] if list(batch) == [BARE] else batch
+
+
+def _observation_of(reset: Any) -> Any:
+    if not (isinstance(reset, tuple) and len(reset) == 2 and isinstance(reset[1], dict)):
+        raise TrainingError("the task's reset must return (observation, info), as Gymnasium's do.")
+    return reset[0]
 
 
 def _blank(spaces: dict[str, gym.Space], count: int) -> Leaves:

@@ -70,7 +70,7 @@ def record(
 ) -> Demos:
     """Demonstrations from a policy, or from any function. With `sample`, a policy's actions are drawn."""
     with closing(Task(env, env_kwargs)) as task:
-        return as_demos(play_task(policy, task, episodes, seed, sample), task.id)
+        return as_demos(play_task(policy, task, episodes, seed, sample), task.plain_id)
 
 
 def play_task(

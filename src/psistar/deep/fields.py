@@ -36,7 +36,7 @@ class Field:
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Field":
-        tuples = {key: tuple(saved[key]) for key in ("shape", "sizes", "starts")}
+        tuples: dict[str, Any] = {key: tuple(saved[key]) for key in ("shape", "sizes", "starts")}
         return cls(**saved | tuples)
 
     @property

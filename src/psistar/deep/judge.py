@@ -61,10 +61,10 @@ class Judge:
         self._rng = np.random.default_rng([seed, 1])
         self._envs = problem.task.envs(4, self.horizon)
         # Every member of a vector env steps, so its episodes come in whole waves.
-        self._wave = self._envs.count if problem.task.vector else 1
+        self.wave = self._envs.count if problem.task.vector else 1
         multiple = max(1, min(8, RUNG_HORIZON // self.horizon))
         self._rungs = [
-            (math.ceil(count * multiple / self._wave) * self._wave, threshold if reference else math.inf)
+            (math.ceil(count * multiple / self.wave) * self.wave, threshold if reference else math.inf)
             for count, threshold in RUNGS
         ]
         self.best: Check | None = None
@@ -116,7 +116,7 @@ class Judge:
 
     def affordable(self, steps: int) -> int:
         """How many episodes surely fit in so many steps."""
-        return self._wave * (steps // (self._wave * self.horizon))
+        return self.wave * (steps // (self.wave * self.horizon))
 
     def snapshot(self) -> Snapshot:
         facts = {"rng": self._rng.bit_generator.state, "steps": self.steps, "best": self.best}

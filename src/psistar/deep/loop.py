@@ -19,6 +19,7 @@ from psistar.deep.policy import Actor, Policy
 from psistar.deep.problem import Problem
 from psistar.deep.rollout import Collector
 from psistar.deep.snapshot import Snapshot
+from psistar.errors import TrainingError
 
 
 class Players(NamedTuple):
@@ -121,6 +122,8 @@ class Loop:
             fresh = self._collector.collect(self.policy, self._length)
             if not getattr(self.adversary, "needs_task_reward", False):
                 fresh = fresh._replace(task_reward=None)
+            elif not np.isfinite(fresh.task_reward).all():
+                raise TrainingError("the task returned a reward of NaN or infinity. Fix the environment.")
             if self._relabel:
                 fresh = self._relabel(fresh)
             # JAX computes in the background, so a lagged learner's update overlaps the next collection.

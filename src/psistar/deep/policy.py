@@ -98,15 +98,16 @@ class Policy(eqx.Module):
         design = description["architecture"]
         if design["network"] and network is None:
             raise InputError("this policy has a network of your own. Pass its factory as network=.")
-        fields = tuple(map(Field.from_json, description["observations"]))
-        unset = np.zeros(0)
-        blank = cls.create(
-            np.random.default_rng(0),
-            Encoder(fields, unset, unset),
-            Actions(Field.from_json(description["action"]), unset, unset),
-            Architecture(**design | {"hidden": tuple(design["hidden"]), "network": network}),
+        architecture = Architecture(**design | {"hidden": tuple(design["hidden"]), "network": network})
+        return with_arrays(
+            cls.create(np.random.default_rng(0), *blank_codecs(description), architecture), arrays
         )
-        return with_arrays(blank, arrays)
+
+
+def blank_codecs(description: dict[str, Any]) -> tuple[Encoder, Actions]:
+    """Those of a described policy, with their arrays still to be filled in."""
+    fields, unset = tuple(map(Field.from_json, description["observations"])), np.zeros(0)
+    return Encoder(fields, unset, unset), Actions(Field.from_json(description["action"]), unset, unset)
 
 
 def as_batch(encoder: Encoder, observation: Any) -> tuple[Leaves, bool]:

@@ -1,6 +1,6 @@
 """Demonstrations and a task, checked against each other and put in the networks' terms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -58,6 +58,14 @@ class Problem:
             return self.task.step_limit
         episodes = self.demos.episodes if self.demos else None
         return max(DEFAULT_LIMIT, 2 * int(episodes.steps.max()) if episodes else 0)
+
+    def with_whole_action_range(self) -> "Problem":
+        """For DAgger, whose expert corrects mistakes with actions that it never needed in a demonstration."""
+        assert self.task is not None
+        assert self.demos is not None
+        return replace(
+            self, actions=Actions.fit(self.task.action_space, self.demos.actions, whole_range=True)
+        )
 
     def new_policy(self, rng: np.random.Generator, design: Architecture) -> Policy:
         return Policy.create(rng, self.encoder, self.actions, design)

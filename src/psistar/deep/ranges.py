@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Callable
+from typing import Literal, get_args, get_origin
 
 import numpy as np
 
@@ -26,13 +27,15 @@ RANGES = {
 
 @dataclasses.dataclass(frozen=True)
 class Checked:
-    """Settings that refuse a number outside its range."""
+    """Settings that refuse a value outside its range."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if isinstance(value, list):
-                object.__setattr__(self, field.name, value := tuple(value))
+            if get_origin(field.type) is tuple:
+                object.__setattr__(self, field.name, value := tuple(np.atleast_1d(value).tolist()))
+            if get_origin(field.type) is Literal and value not in get_args(field.type):
+                raise InputError(f"{field.name} must be one of {get_args(field.type)}, and is {value!r}.")
             allowed, wanted = RANGES.get(field.name, POSITIVE)
             for number in value if isinstance(value, tuple) else (value,):
                 if isinstance(number, bool) or not isinstance(number, int | float | np.number):

@@ -105,6 +105,8 @@ class Recipe(Checked):
             learner = named(
                 learner or ("trpo" if preset else "sac"), {n: defaults[n] for n in LEARNERS}, "learner"
             )
+            if isinstance(method, AIRL) and learner.entropy_weight == 0:  # type: ignore[union-attr]
+                learner = dataclasses.replace(learner, entropy_weight=SAC.entropy_weight)  # type: ignore[type-var]
         if cloning is None:
             cloning = not preset
         warm_start = (

@@ -8,10 +8,10 @@ import numpy as np
 
 from psistar.deep.actions import Actions
 from psistar.deep.adversaries.airl import AIRL
-from psistar.deep.arrays import Array, to_numpy
+from psistar.deep.arrays import Array, to_numpy, with_arrays
 from psistar.deep.encoder import Encoder
 from psistar.deep.loop import Loop
-from psistar.deep.policy import Policy, as_batch
+from psistar.deep.policy import as_batch, blank_codecs
 from psistar.errors import InputError
 
 
@@ -20,22 +20,29 @@ class LearnedReward(eqx.Module):
     encoder: Encoder
     actions: Actions
     offset: Array
-    on_termination: Array
-    """Paid once when an episode terminates: the discounted value of the absorbing state."""
+    absorbing: Array
+    """The reward of each step in the absorbing state."""
+    discount: Array
+    """The one that it was learned with."""
     uses_actions: bool = eqx.field(static=True)
 
     @classmethod
     def of(cls, loop: Loop) -> "LearnedReward":
-        state, policy, discount = to_numpy(loop.players.adversary), loop.policy, loop.game.discount
-        f, ending = state.scorer.model, np.asarray(state.absorbing * discount / (1 - discount))
-        return cls(f.g, policy.encoder, policy.actions, state.alive, ending, f.widths[1] > 0)
+        state, policy = to_numpy(loop.players.adversary), loop.policy
+        f, scalars = state.scorer.model, (state.alive, state.absorbing, np.array(loop.game.discount))
+        return cls(f.g, policy.encoder, policy.actions, *scalars, f.widths[1] > 0)
 
     @classmethod
-    def blank(cls, method: AIRL, policy: Policy) -> "LearnedReward":
-        """One of the right structure, to be filled from a file."""
-        width = policy.actions.field.width * method.action_reward
-        g = method.reward_network(np.random.default_rng(0), policy.encoder.layout, width)
-        return cls(g, policy.encoder, policy.actions, np.zeros(()), np.zeros(()), method.action_reward)
+    def rebuild(
+        cls, method: AIRL, description: dict[str, Any], arrays: dict[str, np.ndarray]
+    ) -> "LearnedReward":
+        """From its arrays, and the description of its run's policy."""
+        encoder, actions = blank_codecs(description)
+        g = method.reward_network(
+            np.random.default_rng(0), encoder.layout, actions.field.width * method.action_reward
+        )
+        unset = np.zeros(())
+        return with_arrays(cls(g, encoder, actions, unset, unset, unset, method.action_reward), arrays)
 
     def __call__(self, observation: Any, action: Any = None, next_observation: Any = None) -> Any:
         """The reward of one step or of a batch. It never depends on the next observation."""
@@ -49,21 +56,24 @@ class LearnedReward(eqx.Module):
         rewards = self.g(inputs)[:, 0] + self.offset
         return float(rewards[0]) if single else rewards
 
-    def wrap(self, env: gym.Env) -> gym.Env:
-        """The environment with this reward in place of its own."""
+    def wrap(self, env: gym.Env, discount: float | None = None) -> gym.Env:
+        """The environment with this reward in place of its own. `discount` is the agent's, if it differs."""
         if not isinstance(env, gym.Env):
             raise InputError("a learned reward wraps a single environment. Wrap each one before vectorising.")
-        return LearnedRewardWrapper(env, self)
+        return LearnedRewardWrapper(env, self, float(self.discount) if discount is None else discount)
 
 
 class LearnedRewardWrapper(gym.Wrapper):
     """The task's own reward moves to `info["task_reward"]`."""
 
-    def __init__(self, env: gym.Env, reward: LearnedReward) -> None:
+    def __init__(self, env: gym.Env, reward: LearnedReward, discount: float) -> None:
         super().__init__(env)
         self._reward = reward
         self._observation: Any = None
+        self._on_termination = float(reward.absorbing) * discount / (1 - discount)
         as_batch(reward.encoder, env.observation_space.sample())
+        if reward.uses_actions and Actions.fit(env.action_space, None).field != reward.actions.field:
+            raise InputError("this reward depends on actions, and was learned for another action space.")
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         self._observation, info = self.env.reset(**options)
@@ -72,5 +82,5 @@ class LearnedRewardWrapper(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         reward = self._reward(self._observation, action)
         self._observation, task_reward, terminated, truncated, info = self.env.step(action)
-        reward += terminated * float(self._reward.on_termination)
+        reward += terminated * self._on_termination
         return self._observation, reward, terminated, truncated, info | {"task_reward": task_reward}

@@ -1,6 +1,5 @@
 """A Gymnasium task, however the user names it."""
 
-import copy
 import functools
 import logging
 from collections.abc import Callable, Mapping
@@ -17,21 +16,33 @@ EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
 
 
 class Task:
-    """An id, `module:Task-v0`, a factory (or its `module:function`), an env to copy, or a vector env."""
+    """An id, `module:Task-v0`, a factory (or its `module:function`), an env, or a vector env."""
 
     def __init__(self, env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> None:
         self.kwargs = dict(kwargs or {})
         self.id = env if isinstance(env, str) else None
         self._factory = _factory(env)
-        self._borrowed = isinstance(env, VectorEnv)
         self._made: list[Any] = []
         first = self.make()
-        self.vector = first if isinstance(first, VectorEnv) else None
-        self._spare = [] if self.vector else [first]
+        self._spare = [first]
+        self.vector = isinstance(first, VectorEnv)
+        self.shared = self.vector
+        """Whether there is just one environment object, which training and checks must take turns on."""
+        if not self.vector and self.id not in gym.registry:
+            second = self.make()
+            self.shared = second.unwrapped is first.unwrapped
+            self._spare += [] if self.shared else [second]
+        if isinstance(env, VectorEnv) or (self.shared and not self.vector):
+            self._made.clear()  # it is the user's, and theirs to close
         prefix = "single_" if self.vector else ""
         self.observation_space: gym.Space = getattr(first, f"{prefix}observation_space")
         self.action_space: gym.Space = getattr(first, f"{prefix}action_space")
         self.step_limit = _step_limit(first)
+
+    @property
+    def plain_id(self) -> str | None:
+        """The id, if that alone makes this task."""
+        return None if self.kwargs else self.id
 
     def make(self, **more: Any) -> Any:
         """One new environment, which `close` closes."""
@@ -52,27 +63,25 @@ class Task:
         return env
 
     def envs(self, count: int, limit: int) -> Envs:
-        """`count` environments whose episodes are cut at `limit` steps, or the user's own vector env."""
-        if self.vector:
-            return VectorEnvs(self.vector)
+        """`count` environments whose episodes are cut at `limit` steps, or else the only one there is."""
+        if self.shared:
+            return VectorEnvs(self._spare[0]) if self.vector else ListEnvs(self._spare, limit)
         return ListEnvs([self._spare.pop() if self._spare else self.make() for _ in range(count)], limit)
 
     def wrap(self, wrapper: Callable[[Any], gym.Env]) -> None:
         """Put every environment of this task inside a wrapper."""
-        self._spare = [wrapper(self.vector or self._spare[0])]
+        self._spare = [wrapper(env) for env in self._spare]
         factory = self._factory
         self._factory = lambda **kwargs: wrapper(factory(**kwargs))
 
     def close(self) -> None:
-        while self._made and not self._borrowed:
+        while self._made:
             self._made.pop().close()
 
 
 def _factory(env: EnvLike) -> Callable[..., Any]:
-    if isinstance(env, VectorEnv):
+    if isinstance(env, gym.Env | VectorEnv):
         return lambda: env
-    if isinstance(env, gym.Env):
-        return lambda: copy.deepcopy(env)
     if not isinstance(env, str):
         return env
     module, _, name = env.rpartition(":")

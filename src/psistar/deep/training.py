@@ -1,5 +1,6 @@
 """A whole run, as a generator: the warm start, then rounds of the loop with checks between them."""
 
+import logging
 import math
 import time
 from collections.abc import Iterator
@@ -56,6 +57,7 @@ class Training:
             self._rng = np.random.default_rng(recipe.seed)
             self._clone = problem.new_policy(self._rng, method.architecture)
         elif isinstance(method, DAgger):
+            self.problem = problem = problem.with_whole_action_range()
             self.labeller = Labeller(resolve(oracle or method.expert), problem)
             self.loop = Loop(problem, NoReward(), method, recipe.cloning, recipe.seed, self.labeller)
         else:
@@ -93,10 +95,12 @@ class Training:
 
     def __iter__(self) -> Iterator[Progress]:
         loop = self.loop
-        if not self.rows:
+        if not (self.rows or self._recent):
             self._recent.append(self._warm_start())
             self.first_policy = self._latest
-            yield self._check(self._reserve if loop else self.most_steps)
+            yield Progress(self.steps, None)
+        if not self.rows:
+            yield self._check(self._allowance if loop else self.most_steps)
         if loop is None:
             self.stopped = "cloned"
             return
@@ -105,9 +109,13 @@ class Training:
             began = time.monotonic()
             self._recent.append(next(rounds))
             self._seconds_per_round += 0.5 * (time.monotonic() - began - self._seconds_per_round)
-            due = loop.steps - self._checked_at >= max(loop.schedule.check_every, CHECK_GROWTH * loop.steps)
-            spare = self.most_steps - self.steps - self._reserve
-            yield self._check(self._reserve) if due and spare >= self._reserve else Progress(self.steps, None)
+            interval = max(loop.schedule.check_every, CHECK_GROWTH * loop.steps, self._allowance / 2)
+            due = loop.steps - self._checked_at >= interval
+            fits = self.steps + self._allowance + self._reserve <= self.most_steps
+            yield self._check(self._allowance) if due and fits else Progress(self.steps, None)
+        if not loop.steps and reason in ("steps", "seconds"):
+            message = "The budget leaves no room for a round of %s steps, so no round was played."
+            logging.getLogger("psistar").warning(message, f"{loop.round_steps:,}")
         if self._recent:
             yield self._check(self.most_steps - self.steps)
         self.stopped = reason
@@ -124,10 +132,17 @@ class Training:
         return metrics
 
     @property
-    def _reserve(self) -> int:
-        """The most steps that one check gets. As many are kept back for the last one."""
+    def _allowance(self) -> int:
+        """The most steps that a check along the way gets."""
         assert self.judge is not None
         return self.judge.horizon * min(self.judge.most_episodes, self.judge.affordable(self.most_steps // 4))
+
+    @property
+    def _reserve(self) -> int:
+        """Steps kept back for the last check, which may take half of a very small budget."""
+        assert self.judge is not None
+        fewest = self.judge.wave * self.judge.horizon
+        return self._allowance or (fewest if fewest <= self.most_steps // 2 else 0)
 
     def _reason_to_stop(self, loop: Loop) -> Reason | None:
         assert self.judge is not None
@@ -155,7 +170,7 @@ class Training:
         if loop:
             self._checked_at = loop.steps
             self._share_findings(loop)
-            if self.problem.task and self.problem.task.vector:
+            if self.problem.task and self.problem.task.shared:
                 loop.start_new_episodes()
         self.rows.append(self._row(check))
         self._recent = []

@@ -4,7 +4,7 @@ from typing import Literal
 from psistar import STARTED
 from psistar.app.api import launch, prepare_expert
 from psistar.app.folder import RunFolder
-from psistar.app.options import RunOptions, parse, peek
+from psistar.app.options import RunOptions, Switch, parse, peek
 from psistar.app.settings import Stored
 from psistar.app.summary import train_and_tell
 from psistar.deep.budget import Budget
@@ -21,6 +21,8 @@ class Expert(RunOptions):
     """An AIRL run, whose reward is used in place of the task's."""
     learner: Literal["sac", "ppo", "trpo"] = "sac"
     """The algorithm. Its settings are flags too."""
+    trust: Switch = False
+    """Import whatever code the settings of --reward name."""
 
 
 def main(argv: list[str]) -> None:
@@ -28,13 +30,15 @@ def main(argv: list[str]) -> None:
     default = expert_learner(chosen.learner or "sac", learned_reward=chosen.reward is not None)
     options, groups = parse(Expert, "expert", argv, **{name_of(default): default})
     if options.reward:
-        task = Stored(RunFolder(options.reward)).task(options.env, options.kwargs)
+        task = Stored(RunFolder(options.reward), options.trust).task(options.env, options.kwargs)
     elif options.env:
         task = Task(options.env, options.kwargs)
     else:
         raise InputError("name the task with --env.")
     budget = Budget(options.steps, options.seconds)
-    training = prepare_expert(task, options.reward, groups[options.learner], budget, options.seed)
+    training = prepare_expert(
+        task, options.reward, groups[options.learner], budget, options.seed, options.trust
+    )
     training.clock.started = STARTED
     train_and_tell(
         lambda: launch(

@@ -48,7 +48,7 @@ def main(argv: list[str]) -> None:
         raise InputError("a function needs a task to act in. Name it with --env.")
     with closing(task):
         episodes = play_task(policy, task, options.episodes, options.seed, options.sample)
-    demos = as_demos(episodes, task.id)
+    demos = as_demos(episodes, task.plain_id)
     spaces = task.observation_space, task.action_space
     for loss in save_demos(demos, options.out, options.overwrite, spaces=spaces):
         print(f"Note: {loss}")

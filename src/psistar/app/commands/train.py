@@ -48,7 +48,8 @@ def main(argv: list[str]) -> None:
     # Which settings are flags depends on the method, and their defaults can depend on the task. So the
     # first pass finds the task, and the second applies the flags to the defaults that go with it.
     chosen = peek(argv, "--method", "--learner", "--preset")
-    first = Recipe.choose(chosen.method or "gail", chosen.learner, None, 0, None, chosen.preset)
+    named = chosen.method or ("bc" if any(word.startswith("--bc.") for word in argv) else None)
+    first = Recipe.choose(named or "gail", chosen.learner, None, 0, None, chosen.preset)
     options, groups = parse(Train, "train", argv, **_groups(first))
     RunFolder(options.out).require_room(options.overwrite)
     demos = options.source.read(options.demos)
@@ -56,7 +57,7 @@ def main(argv: list[str]) -> None:
     task = Task(env, options.kwargs) if env else None
     cloning = False if options.no_cloning else None
     recipe = Recipe.choose(
-        options.method,
+        named,
         options.learner,
         cloning,
         options.seed,

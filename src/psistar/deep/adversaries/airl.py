@@ -41,7 +41,10 @@ class ShapedReward(eqx.Module):
 
 @dataclass(frozen=True)
 class AIRL(Discriminating):
-    """The logit is f(s, a, s') − λ log π(a|s), and the part g of f is a reward that can be reused."""
+    """The logit is f(s, a, s') − λ log π(a|s), and the part g of f is a reward that can be reused.
+
+    Without entropy f would tend to 0, so a learner with λ = 0 is given SAC's default.
+    """
 
     action_reward: bool = False
     """Let g depend on the action too. A reward of the state alone is what carries over to other dynamics."""

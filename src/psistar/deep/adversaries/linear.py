@@ -131,8 +131,9 @@ class Linear(Checked):
         except InputError:
             raise
         except Exception as error:
+            cause = str(error).partition("\n")[0]
             raise InputError(
-                f"the feature function failed with {type(error).__name__}: {str(error).splitlines()[0]} "
+                f"the feature function failed with {type(error).__name__}: {cause} "
                 "It must map a batch of observations and actions to rows of features, using jax.numpy."
             ) from error
 
