@@ -98,7 +98,7 @@ def plot(cells: Cells, path: Path) -> None:
 def main() -> None:
     preset: Cells = {
         (task, size, method): [
-            trial("paper", task, size, method, "--preset paper --steps 1500000 --stop-early", seed)
+            trial("paper", task, size, method, "--preset paper --steps 500000 --stop-early", seed)
             for seed in SEEDS
         ]
         for task in CLASSIC

@@ -55,9 +55,11 @@ def test_the_inverse_model_recovers_the_experts_actions():
 
 
 def test_nothing_recompiles_after_the_first_round(caplog):
-    rounds = iter(ps.prepare(probes.corridor_demos(), "Corridor-v0", cloning=False, steps=14_000))
+    training = ps.prepare(probes.corridor_demos(), "Corridor-v0", cloning=False, steps=14_000)
+    rounds = iter(training)
     with jax.log_compiles():
-        next(rounds), next(rounds)
+        while not training.loop.steps:
+            next(rounds)
         assert "Compiling" in caplog.text
         caplog.clear()
         assert sum(progress.row is not None for progress in rounds) >= 2

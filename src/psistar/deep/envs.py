@@ -173,7 +173,8 @@ def observation_at(space: gym.Space, batch: Leaves, row: int, path: str = "") ->
             key: observation_at(member, batch, row, f"{path}/{key}".lstrip("/")) for key, member in members
         }
         return nested if isinstance(space, gym.spaces.Dict) else tuple(nested.values())
-    return batch[path or BARE][row].astype(space.dtype)
+    leaf = np.array(batch[path or BARE][row], space.dtype)
+    return leaf[()] if isinstance(space, gym.spaces.Discrete) else leaf
 
 
 def as_stored(batch: Leaves) -> Any:
