@@ -24,9 +24,8 @@ def foreign_files() -> dict[str, list[Trial]]:
         path = options().data / "foreign" / name
         flags = f"--actions-file {shlex.quote(str(path.with_name('actions.csv')))}" if "/" in name else ""
         label = name.partition("/")[0]
-        groups[label] = over_seeds(
-            f"foreign-{label}", train(path, task, flags), (references(alike)[0], demonstrator)
-        )
+        scale = references(alike)[0], demonstrator
+        groups[label] = [Trial(f"foreign-{label}", train(path, task, flags), scale)]
     return groups
 
 
@@ -41,7 +40,7 @@ def beacon_trials(image: bool) -> list[Trial]:
     random, expert = (
         ps.evaluate(act, **task).mean for act in (lambda _: actions.sample(), beacon.walk_to_beacon)
     )
-    flags = f"--env-kwargs image={image} --no-cloning --steps 40000 --stop-early"
+    flags = f"--env-kwargs image={image} --no-cloning --steps 100000 --stop-early"
     return over_seeds(f"beacon-{name}", train(demos, "beacon:Beacon-v0", flags), (random, expert))
 
 

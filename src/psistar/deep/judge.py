@@ -17,7 +17,7 @@ from psistar.deep.snapshot import Snapshot
 
 RUNGS = ((2, POOR), (4, CLOSE), (8, -math.inf))
 """(episodes, distance): a check goes on to the next rung while it beats both that distance and the best."""
-RUNG_HORIZON = 500
+RUNG_HORIZON = 1000
 """Tasks with shorter episodes get more of them on each rung."""
 
 
