@@ -37,7 +37,6 @@ def each_line(change):
 SPELLINGS = {
     "tabs": each_line(lambda line: line.replace(",", "\t")),
     "spaces": each_line(lambda line: line.replace(",", " ")),
-    "aligned": each_line(lambda line: "".join(f"{cell:>9}" for cell in line.split(","))),
     "savetxt": ["# " + HEADER.replace(",", " "), *(row.replace(",", " ") for row in ROWS)],
     "decimal commas": each_line(lambda line: line.replace(",", ";").replace(".", ",")),
     "padded": each_line(lambda line: line.replace(",", " , ")),
@@ -49,7 +48,6 @@ SPELLINGS = {
     "spreadsheet title": ["Pendulum log,,,,", ",,,,", HEADER, *ROWS],
     "empty rows": ["", HEADER, "", *ROWS[:5], ",,,,", "  ", *ROWS[5:], ",,", ""],
     "row index": ["," + HEADER, *(f"{index},{row}" for index, row in enumerate(ROWS))],
-    "mixed line ends": [HEADER + "\r", *ROWS[:6], ROWS[6] + "\r", *ROWS[7:]],
     "remarks": [HEADER + ",remark", ROWS[0] + ',"two\nlines, here"', *(row + "," for row in ROWS[1:])],
     "text ids": [HEADER, *(f"run{8 + int(row[0])}{row[1:]}" for row in reversed(ROWS))],
     "timestamps": [HEADER, *(f"{row[0]},2024-05-01 10:00:0{row[2:]}" for row in reversed(ROWS))],
@@ -63,18 +61,26 @@ def test_a_table_as_people_save_it_reads_the_same(text_file, spelling):
     assert_is_the_log(load_demos(text_file(*SPELLINGS[spelling], name="log [1]'s.csv", end=end)))
 
 
+@pytest.mark.parametrize("top", [['"Pendulum\nlog",,,,', HEADER], ['episode,t,x,"v\n(m/s)",u']])
+def test_a_line_break_in_a_cell_above_the_rows_costs_no_row(text_file, top):
+    assert_is_the_log(load_demos(text_file(*top, *ROWS)))
+
+
 @pytest.mark.parametrize("ends", [("\n", "\r\n"), ("\r\n", "\n")])
-def test_a_title_may_end_its_line_in_another_way(text_file, ends):
-    path = text_file(f"Pendulum log{ends[0]}{HEADER}", *ROWS, end=ends[1])
-    assert len(read_table(path)) == 12
-    assert_is_the_log(load_demos(path))
+@pytest.mark.parametrize("change", [1, 2, 8])
+def test_mixed_line_ends_are_refused_with_the_fix(text_file, ends, change):
+    lines = ["Pendulum log", HEADER, *ROWS]
+    path = text_file(*(line + ends[index >= change] for index, line in enumerate(lines)), end="")
+    for read in (load_demos, lambda path: len(read_table(path))):
+        with pytest.raises(InputError, match=r"LF and CRLF.*one kind"):
+            read(path)
 
 
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ("1,9,3", "line 7 has 3 cells, but the table has 5"),
-        ("1,9,3,4,5,6", "line 7 has 6 cells"),
+        ("1,9,3", "line 7 has too few cells"),
+        ("1,9,3,4,5,6", "line 7 has too many cells"),
         ("1,9,fast,4,5", "'x' has 'fast' in line 7"),
         ("1,9,nan,4,5", "'x' has 'nan' in line 7"),
         ("1,9,,4,5", "'x' is empty in line 7"),
@@ -92,9 +98,14 @@ def test_a_bad_row_is_reported_with_its_line(text_file, row, message):
 @pytest.mark.parametrize(
     ("lines", "message"),
     [
-        ([HEADER, *ROWS, "1,2,3,4,5,6"], "line 14 has 6 cells"),
+        ([HEADER, *ROWS, "1,2,3,4,5,6"], "line 14 has too many cells"),
         ([HEADER, *ROWS, "2,4,20"], "line 14 .*cut short"),
-        (["1.5 2.5", "1.5  2.5 3.5", "1.5 2.5 3.5"], "line 1 has 2 cells"),
+        (["1.5 2.5", "1.5 2.5 3.5", "1.5 2.5 3.5"], "line 1 has too few cells"),
+        (["0,0,fast,1,2", *ROWS], "'fast' in line 1"),
+        (["obs,action,note", *["1,1,a"] * 5000, '2,1,"b', "3,1,c"], "line 5002 has a stray quotation mark"),
+        (["  1.5   2.5", " 11.5  12.5"], "runs of spaces.*commas or tabs"),
+        (["t,x,v,u", *ROWS], "Line 1 has fewer cells than the rows"),
+        (["action", "1,5", "0,5"], "Line 1 has fewer cells than the rows"),
         ([HEADER], "no rows"),
         (["x,v,action", "(3.5),1,0"], r"'x' has '\(3.5\)'"),
         (["x,v,action", "12 m,1,0"], "'x' has '12 m'"),

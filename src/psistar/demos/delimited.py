@@ -1,4 +1,8 @@
-"""Where the table is in a text file: its separator, its header, and the lines that its rows stand on."""
+"""Where the table begins in a text file, and the lines that its rows stand on.
+
+DuckDB's sniffer is not asked for the header or the lines to skip. It takes all that stands above a row
+with a cell too many for a title, and a first row with one mistyped number for a header.
+"""
 
 import csv
 import re
@@ -12,8 +16,6 @@ from psistar.errors import InputError
 
 SAMPLE_ROWS = 200
 NUMBER = re.compile(r"[-+−]?(\d[\d,]*\.?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
-SPACES = " "
-"""As a separator, any run of spaces."""
 
 
 @dataclass(frozen=True)
@@ -29,62 +31,48 @@ class Head:
     sample: list[list[str]]
 
 
-def records(path: Path, separator: str, skip: int = 0) -> Iterator[tuple[int, int, list[str]]]:
-    """(first line, last line, cells) of each row that is not empty, below the first `skip` lines."""
+def records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+    """The line and cells of each row that is not empty. As in DuckDB, a quoted line break starts no line."""
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        reader = csv.reader(file, delimiter=separator, skipinitialspace=True)
-        above = 0
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            if any(cells) and above >= skip:
-                yield above + 1, reader.line_num, cells
-            above = reader.line_num
+        for line, raw in enumerate(
+            csv.reader(file, delimiter=separator, skipinitialspace=separator != " "), 1
+        ):
+            if any(cells := [cell.strip() for cell in raw]):
+                yield line, cells
 
 
 def read_head(path: Path, separator: str) -> Head:
-    top = list(islice(records(path, separator), SAMPLE_ROWS))
-    if not top:
+    top = dict(islice(records(path, separator), SAMPLE_ROWS))
+    rows = list(top.values())
+    if not rows:
         raise InputError("The table has no rows.")
-    width = Counter(_extent(cells) for *_, cells in reversed(top)).most_common(1)[0][0]
-    # DuckDB does not try spaces, which is how NumPy's savetxt parts columns.
-    words = top[-1][2][0].split()
-    if width == 1 and separator != SPACES and len(words) > 1 and sum(map(is_number, words)) > len(words) / 2:
-        return read_head(path, SPACES)
-
-    # With no header to go by, DuckDB takes the decimal commas of 1,5;2,5 for separators.
-    for other in ";\t" if separator == "," else "":
-        cells = ",".join(top[-1][2]).split(other)
-        if len(cells) > 1 and all(is_number(cell.strip()) for cell in cells):
-            return read_head(path, other)
+    # DuckDB never tries spaces, and with no header it parts 1,5;2,5 at the commas.
+    if separator == ",":
+        last = ",".join(rows[-1])
+        if len(rows[-1]) == 1 and " " in last and _is_data(last.split()):
+            return read_head(path, " ")
+        if parted := re.fullmatch(r"[-+−\d,eE ]+([;\t])[-+−\d,eE ;\t]+", last):
+            return read_head(path, parted[1])
+    if separator == " " and not all(all(cells[: _extent(cells)]) for cells in rows):
+        raise InputError("The columns are lined up with runs of spaces. Part them with commas or tabs.")
 
     # A title is narrower than the table. A narrow row of numbers is no title, but ragged.
-    titles = next(
-        index for index, (*_, cells) in enumerate(top) if _extent(cells) >= width or _is_data(cells)
-    )
-    if separator == SPACES:
-        # Words in a title may outnumber the columns, so the header is the last line of words.
-        titles = max(0, next((i for i, (*_, cells) in enumerate(top) if is_number(cells[-1])), 0) - 1)
-    first_line, last_line, cells = top[titles]
-    if separator == SPACES and cells[0] == "#":
-        cells = cells[1:]
-    # pandas heads unnamed columns 0, 1, 2, ...
-    numbered = [cell for cell in cells if cell]
-    if _is_data(cells) and (
-        len(numbered) < 2 or numbered != [str(i) for i in range(len(numbered))] or not _has_fractions(top)
-    ):
-        return Head(separator, None, width, first_line - 1, titles, [cells for *_, cells in top[titles:]])
-    sample = [cells for *_, cells in top[titles + 1 :]]
+    width = Counter(map(_extent, reversed(rows))).most_common(1)[0][0]
+    titles = next(index for index, cells in enumerate(rows) if _extent(cells) >= width or _is_data(cells))
+    line, (first, *sample) = list(top)[titles], rows[titles:]
+    if _is_data(first) and not _numbers_the_columns(first, rows[-1]):
+        if titles:
+            raise InputError(
+                f"Line {list(top)[titles - 1]} has fewer cells than the rows below it. "
+                "If it is the header, name every column; if it is a title, add a header or remove it."
+            )
+        return Head(separator, None, width, line - 1, 0, rows)
     if not sample:
         raise InputError("The table has a header but no rows.")
-    width = _extent(cells) if separator == SPACES else max(_extent(cells), min(len(cells), len(sample[0])))
-    return Head(
-        separator,
-        [cell.removeprefix("#").strip() for cell in cells[:width]],
-        width,
-        last_line,
-        titles,
-        sample,
-    )
+    # NumPy's savetxt begins a header with "# ".
+    header = first[1:] if separator == " " and first[0] == "#" else first
+    width = max(_extent(header), min(len(header), len(sample[0])))
+    return Head(separator, [name.removeprefix("#").strip() for name in header], width, line, titles, sample)
 
 
 def is_number(cell: str) -> bool:
@@ -95,9 +83,11 @@ def _is_data(cells: list[str]) -> bool:
     return 2 * sum(map(is_number, cells)) > sum(map(bool, cells))
 
 
-def _has_fractions(top: list[tuple[int, int, list[str]]]) -> bool:
-    """Whether the first row stands out by being whole numbers."""
-    return all(not cell.lstrip("-").isdigit() for cell in top[-1][2][1:])
+def _numbers_the_columns(first: list[str], last: list[str]) -> bool:
+    """pandas heads unnamed columns 0, 1, 2, ..., which stands out above fractions."""
+    names = [cell for cell in first if cell]
+    whole = any(cell.lstrip("-").isdigit() for cell in last[1:])
+    return len(names) > 1 and names == [str(index) for index in range(len(names))] and not whole
 
 
 def _extent(cells: list[str]) -> int:

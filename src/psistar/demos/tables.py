@@ -2,8 +2,6 @@
 
 import os
 import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,7 +13,7 @@ import numpy as np
 
 from psistar.demos.arrays import side_by_side
 from psistar.demos.columns import Column, parquet_column, sql_path, sql_text, text_columns
-from psistar.demos.delimited import SAMPLE_ROWS, SPACES, Head, read_head, records
+from psistar.demos.delimited import SAMPLE_ROWS, read_head, records
 from psistar.demos.formats import Format, identify
 from psistar.demos.guards import Budget, FileError, damage, naming
 from psistar.demos.names import listing, matching, plain
@@ -23,6 +21,13 @@ from psistar.demos.options import ReadOptions
 from psistar.errors import InputError
 
 MOST_REJECTS = 10_000
+MIXED_ENDS = "The file mixes LF and CRLF line ends. Save it with one kind, and no line break in the header."
+REJECTS = {
+    "MISSING COLUMNS": "has too few cells. Mend or remove it, unless the file was cut short there.",
+    "TOO MANY COLUMNS": "has too many cells. Mend or remove it.",
+    "UNQUOTED VALUE": "has a stray quotation mark. Mend or remove it.",
+    "INVALID ENCODING": "is not UTF-8 text. Save the file as CSV in UTF-8.",
+}
 
 
 def read_table(path: str | os.PathLike[str], max_gb: float = ReadOptions.max_gb) -> "Table":
@@ -165,46 +170,24 @@ class Table:
 class TextTable(Table):
     def __init__(self, path: Path, max_gb: float) -> None:
         super().__init__(path, max_gb)
+        source = f"""{sql_path(path)}, quote='"', escape='"', compression='none', buffer_size=4194304"""
+        # Without padding, one ragged row makes DuckDB settle on a single column.
+        lenient = f"sample_size={SAMPLE_ROWS}, null_padding=true, ignore_errors=true, strict_mode=false"
         with self._reading():
             Budget(max_gb).claim("This table", path.stat().st_size)
-            self._head = head = read_head(path, self._sniff_separator())
+            sniffed = self._database.execute(f"SELECT Delimiter FROM sniff_csv({source}, {lenient})")
+            self._head = head = read_head(path, sniffed.fetchall()[0][0])
         self.has_header = head.header is not None
         self.notes = (f"Skipped {head.titles} lines of title above the table.",) if head.titles else ()
         self.columns = text_columns(head)
-        self._rows = self._relation(head, path)
-        self._scratch: tempfile.TemporaryDirectory[str] | None = None
-
-    def _sniff_separator(self) -> str:
-        # Without padding, one ragged row makes DuckDB settle on a single column.
-        lenient = "null_padding=true, ignore_errors=true, strict_mode=false"
-        dialect = f"""sniff_csv({sql_path(self.path)}, quote='"', sample_size={SAMPLE_ROWS}, {lenient})"""
-        return self._database.execute(f"SELECT Delimiter FROM {dialect}").fetchall()[0][0]
-
-    def _relation(self, head: Head, path: Path) -> str:
-        """Every cell is read as text: a sniffed integer type would round a later 1.5 without a word."""
-        cells = [f"c{index}" for index in range(head.width)]
-
-        def read(names: list[str], separator: str) -> str:
-            types = ", ".join(f"{name}: 'VARCHAR'" for name in names)
-            return (
-                f"""read_csv({sql_path(path)}, auto_detect=false, header=false, quote='"', escape='"', """
-                f"delim={sql_text(separator)}, skip={head.skip}, columns={{{types}}}, "
-                "hive_partitioning=false, "
-                f"compression='none', buffer_size=4194304, store_rejects=true, rejects_limit={MOST_REJECTS})"
-            )
-
-        if head.separator != SPACES or self._is_evenly_spaced(head):
-            filled = " OR ".join(f"trim({cell}) <> ''" for cell in cells)
-            return f"(FROM {read(cells, head.separator)} WHERE {filled})"
-        words = f"SELECT regexp_extract_all(line, '\\S+') AS words FROM {read(['line'], '|')}"
-        spread = ", ".join(f"words[{index + 1}] AS {cell}" for index, cell in enumerate(cells))
-        even = f"CASE len(words) WHEN 0 THEN false WHEN {head.width} THEN true ELSE error('ragged') END"
-        return f"(SELECT {spread} FROM ({words} WHERE line IS NOT NULL) WHERE {even})"
-
-    def _is_evenly_spaced(self, head: Head) -> bool:
-        with self.path.open("rb") as file:
-            lines = islice(file, head.skip, head.skip + SAMPLE_ROWS)
-            return not any(b"  " in line or line.startswith(b" ") for line in lines)
+        # Every cell is read as text: a sniffed integer type would round a later 1.5 without a word.
+        types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(head.width))
+        filled = " OR ".join(f"trim(c{index}) <> ''" for index in range(head.width))
+        self._rows = (
+            f"(FROM read_csv({source}, delim={sql_text(head.separator)}, skip={head.skip}, "
+            f"columns={{{types}}}, auto_detect=false, header=false, hive_partitioning=false, "
+            f"store_rejects=true, rejects_limit={MOST_REJECTS}) WHERE {filled})"
+        )
 
     @cached_property
     def _length(self) -> int:
@@ -213,20 +196,16 @@ class TextTable(Table):
             return len(self._scan(["true"])[0])
 
     def place(self, row: int) -> str:
-        line, *_ = next(islice(records(self.path, self._head.separator, self._head.skip), row, None))
-        return f"line {line}"
+        lines = (line for line, _ in records(self.path, self._head.separator) if line > self._head.skip)
+        return f"line {next(islice(lines, row, None))}"
 
     def _scan(self, expressions: list[str]) -> list[np.ndarray]:
         try:
             arrays = super()._scan(expressions)
-        except Exception:
-            self._refuse_ragged()
-            if self._scratch:
-                raise
-            arrays = []
-        if not self._scratch and not (arrays and len(arrays[0])):
-            self._even_out_line_ends()
-            return self._scan(expressions)
+        except Exception as error:
+            if "invalid state" in str(error):
+                raise InputError(MIXED_ENDS) from error
+            raise
         # A line of nothing but separators is an empty row, however many it has.
         rejects = self._database.execute(
             r"SELECT line, error_type::VARCHAR, regexp_full_match(csv_line, '[\s,;|\x1a]*') AS blank "
@@ -235,28 +214,12 @@ class TextTable(Table):
         self._database.execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
         if rejects and (not rejects[0][2] or len(rejects) >= MOST_REJECTS):
             line, kind, _ = rejects[0]
-            if "ENCODING" in kind or "UNICODE" in kind:
-                raise InputError(f"Line {line} is not UTF-8 text. Save the file as CSV in UTF-8.")
-            self._refuse_ragged()
-            raise InputError(f"Line {line} cannot be read as a row ({kind.lower()}). Mend or remove it.")
+            fault = REJECTS.get(kind, f"cannot be read ({kind.lower()}). Mend or remove it.")
+            raise InputError(f"The row in line {line} {fault}")
+        # If the line ends are mixed above the first row, DuckDB finds no rows and reports nothing.
+        if not len(arrays[0]):
+            raise InputError(MIXED_ENDS)
         return arrays
-
-    def _even_out_line_ends(self) -> None:
-        """DuckDB refuses mixed line ends among the rows, and finds no rows if they are mixed above them."""
-        self._scratch = tempfile.TemporaryDirectory()
-        copy = Path(self._scratch.name) / "table.csv"
-        with self.path.open(encoding="latin-1") as mixed, copy.open("w", encoding="latin-1") as even:
-            shutil.copyfileobj(mixed, even)
-        self._rows = self._relation(self._head, copy)
-
-    def _refuse_ragged(self) -> None:
-        width = self._head.width
-        for line, _, cells in records(self.path, self._head.separator, self._head.skip):
-            if len(cells) < width or any(cells[width:]):
-                raise InputError(
-                    f"The row in line {line} has {len(cells)} cells, but the table has {width} columns. "
-                    "Mend or remove it; if it is the last, the file may have been cut short."
-                )
 
 
 class ParquetTable(Table):
