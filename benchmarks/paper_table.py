@@ -109,11 +109,11 @@ def main() -> None:
         preset[task, 4, "gail"] = [
             trial("paper", task, 4, "gail", "--preset paper --steps 25000000", holds=0.95)
         ]
-    defaults: Cells = {
-        (task, 4, m): [trial("defaults", task, 4, m, "--steps 200000 --stop-early")]
-        for task in MUJOCO
-        for m in METHODS
-    }
+    defaults: Cells = {}
+    for task in MUJOCO:
+        for method in METHODS:
+            steps = 400_000 if task == "Walker2d-v5" and method in ("fem", "gtal") else 200_000
+            defaults[task, 4, method] = [trial("defaults", task, 4, method, f"--steps {steps} --stop-early")]
     run_all(each for trials in (*preset.values(), *defaults.values()) for each in trials)
     for title, cells in (("With the paper's preset", preset), ("With the defaults", defaults)):
         print(f"{title} (each seed / *the paper*)\n")

@@ -197,7 +197,7 @@ def resume(
         and read_json(folder.result)["stopped"] not in (None, "interrupted")
     ):
         return load_run(run, getattr(learner or method, "network", None), trust)
-    budget = Budget(steps, seconds) if extended else Budget(**settings["budget"])
+    budget = Budget(**settings["budget"] | ({"steps": steps, "seconds": seconds} if extended else {}))
     parts = method or stored.part("method"), learner or stored.part("learner"), stored.part("cloning")
     recipe = Recipe(*parts, settings["seed"])
     with ExitStack() as held:
