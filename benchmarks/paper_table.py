@@ -22,6 +22,16 @@ METHODS = ("bc", "fem", "gtal", "gail")
 CLASSIC = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")
 MUJOCO = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Ant-v5", "Reacher-v5")
 STRIDES = {"CartPole-v1": 10, "Acrobot-v1": 5, "MountainCar-v0": 5, "Reacher-v5": 1}
+BUDGETS = {
+    ("MountainCar-v0", "gail"): 1_500_000,
+    ("Ant-v5", "gail"): 600_000,
+    **{
+        (task, method): steps
+        for task, steps in (("Walker2d-v5", 400_000), ("HalfCheetah-v5", 100_000), ("Ant-v5", 50_000))
+        for method in ("fem", "gtal")
+    },
+}
+"""Steps, where they are not 500,000 with the preset or 200,000 with the defaults."""
 
 # The paper's returns: random, expert, then the methods in the order above.
 PAPER = {
@@ -95,10 +105,14 @@ def plot(cells: Cells, path: Path) -> None:
     figure.savefig(path, dpi=100)
 
 
+def budget(task: str, method: str, default: int) -> str:
+    return f"--steps {BUDGETS.get((task, method), default)} --stop-early"
+
+
 def main() -> None:
     preset: Cells = {
         (task, size, method): [
-            trial("paper", task, size, method, "--preset paper --steps 500000 --stop-early", seed)
+            trial("paper", task, size, method, f"--preset paper {budget(task, method, 500_000)}", seed)
             for seed in SEEDS
         ]
         for task in CLASSIC
@@ -109,11 +123,11 @@ def main() -> None:
         preset[task, 4, "gail"] = [
             trial("paper", task, 4, "gail", "--preset paper --steps 25000000", holds=0.95)
         ]
-    defaults: Cells = {}
-    for task in MUJOCO:
-        for method in METHODS:
-            steps = 400_000 if task == "Walker2d-v5" and method in ("fem", "gtal") else 200_000
-            defaults[task, 4, method] = [trial("defaults", task, 4, method, f"--steps {steps} --stop-early")]
+    defaults: Cells = {
+        (task, 4, method): [trial("defaults", task, 4, method, budget(task, method, 200_000))]
+        for task in MUJOCO
+        for method in METHODS
+    }
     run_all(each for trials in (*preset.values(), *defaults.values()) for each in trials)
     for title, cells in (("With the paper's preset", preset), ("With the defaults", defaults)):
         print(f"{title} (each seed / *the paper*)\n")
