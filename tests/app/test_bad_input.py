@@ -54,8 +54,8 @@ def files(tmp_path, monkeypatch):
 )
 def test_the_cause_is_named(command, cause, tmp_path, caplog):
     with jax.log_compiles(), pytest.raises(SystemExit, match=cause):
-        main([*command.split(), "--out", "out"])
-    assert not (tmp_path / "out").exists()
+        main([*command.split(), "--out", "out.npz"])
+    assert not (tmp_path / "out.npz").exists()
     assert "Compiling" not in caplog.text
 
 

@@ -20,7 +20,7 @@ def visits(counts, ending_rate=0.0):
     return make_buffer(states, np.zeros((len(states), 1, 1)), ending_rate=ending_rate)
 
 
-def trained(adversary, expert, learner, round_steps=1):
+def trained(adversary, expert, learner, round_steps=10):
     """Its reward at each of the points, and its metrics, after a second round."""
     game = Game(make_policy(SAC(hidden=(4,)).architecture, spaces.Box(-1, 1, (1,))), 0.9, 0.1, round_steps)
     state, update = adversary.init(np.random.default_rng(0), game, expert), eqx.filter_jit(adversary.update)

@@ -38,6 +38,7 @@ class Saver:
     def __init__(self, training: Training, folder: RunFolder, settings: dict[str, Any]) -> None:
         self._training, self._folder = training, folder
         self._saved_policy: Any = None
+        self._saved_episodes: Any = None
         self._checkpointed_at = -CHECKPOINT_SECONDS
         self._board = None
         if settings.get("tensorboard"):
@@ -53,10 +54,10 @@ class Saver:
         if training.policy is not self._saved_policy:
             save_policy(training.policy, folder.policy)
             self._saved_policy = training.policy
-            if training.problem.demos and training.judge and training.judge.best_episodes:
-                save_demos(
-                    as_demos(training.judge.best_episodes, rewards=False), folder.played, overwrite=True
-                )
+        played = training.judge.best_episodes if training.judge and training.problem.demos else None
+        if played and played is not self._saved_episodes:
+            save_demos(as_demos(played, rewards=False), folder.played, overwrite=True)
+            self._saved_episodes = played
         folder.write_metrics(training.rows)
         if self._board:
             self._board.write(training.rows)
