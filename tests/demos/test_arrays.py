@@ -235,3 +235,28 @@ def test_a_missing_extra_names_the_command_that_installs_it(tmp_path, monkeypatc
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(InputError, match=r"pip install 'psistar\[hdf5\]'"):
         load_demos(path)
+
+
+STAMPS = [f"2024-05-01T10:00:0{second}" for second in (1, 0, 2, 0)]
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("a.npz", np.array(STAMPS, "datetime64[ns]")),
+        ("a.npz", [stamp + "Z" for stamp in STAMPS]),
+        ("a.hdf5", STAMPS),
+    ],
+)
+def test_episodes_may_be_text_and_times_may_be_dates(tmp_path, name, times):
+    arrays = {"obs": [1, 0, 2, 100], "episode": ["run9"] * 3 + ["run10"], "timestamp": times}
+    demos = load_demos(write(tmp_path / name, arrays))
+    assert (demos.observations.tolist(), demos.episodes.steps.tolist()) == ([0, 1, 2, 100], [3, 1])
+
+
+def test_times_that_cannot_be_read_refuse_a_file_only_if_asked_for(load):
+    assert len(load({"obs": [0, 1], "timestamp": "1 May"})) == 2
+    arrays = {"obs": [0, 1], "time": ["noon", "night"]}
+    assert "time was not used" in load(arrays).notes[-1]
+    with pytest.raises(InputError, match="ISO timestamps"):
+        load(arrays, time_column="time")

@@ -60,7 +60,8 @@ def test_minari_reads_as_minari_reads_it_by_id_or_path(root, storage):
     ends = [End.TERMINATED if e.terminations[-1] else End.TRUNCATED for e in theirs]
     assert demos.episodes.ends.tolist() == ends
     assert len(set(ends)) == 2
-    assert demos.env_id == "CartPole-v1"
+    assert demos.env_id is None
+    assert "'max_episode_steps': 20" in demos.notes[0]
     assert load_demos(root / "mine/random-v0/data").digest() == demos.digest()
 
 
@@ -74,7 +75,8 @@ def test_minari_with_nested_spaces_and_jpeg_images(storage):
 
 
 def test_minari_supplies_only_a_registered_and_unchanged_task(root, monkeypatch):
-    collect(gym.make("CartPole-v1", max_episode_steps=2))
+    collect(gym.make("CartPole-v1"))
+    assert load_demos("mine/random-v0").env_id == "CartPole-v1"
     (root / "planted.py").write_text("")
     monkeypatch.syspath_prepend(root)
     path = root / "mine/random-v0/data/metadata.json"
@@ -120,6 +122,13 @@ def test_imitations_arrow_folder_may_be_named_npz(root):
     assert demos.episodes.ends.tolist() == [End.TERMINATED, End.UNKNOWN]
     with pytest.raises(InputError, match="Episode 0 has 1 acts but 3 obs"):
         load_demos(imitation_folder(root / "shifted", EPISODES | {"acts": [[0], [1, 1]]}))
+
+
+def test_an_arrow_file_may_be_in_the_random_access_format(root):
+    table = pa.table(EPISODES)
+    with pa.ipc.new_file(root / "a.arrow", table.schema) as writer:
+        writer.write_table(table)
+    assert load_demos(root / "a.arrow").observations.ravel().tolist() == [0, 1, 100]
 
 
 @pytest.mark.parametrize("compression", ["zstd", "lz4"])

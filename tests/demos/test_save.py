@@ -139,3 +139,8 @@ def test_a_failed_write_leaves_the_old_file_whole(demos, tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         save_demos(demos, tmp_path / "a.npz", overwrite=True)
     assert [len(load_demos(path)) for path in tmp_path.iterdir()] == [12]
+
+
+def test_numbered_columns_keep_the_order_they_were_chosen_in(demos, tmp_path):
+    save_demos(replace(demos, columns=("obs_1", "obs_0")), tmp_path / "a.csv")
+    assert conform(load_demos(tmp_path / "a.csv"), *SPACES, None).digest() == demos.digest()

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from psistar.demos import End, load_demos, read_table
+from psistar.demos import End, load_demos
+from psistar.demos.tables import read_table
 from psistar.errors import InputError
 
 HEADER = "episode,t,x,v,u"
@@ -246,3 +247,33 @@ def test_lerobot(tmp_path, version):
     assert demos.successors()[1][:, 0].tolist() == [1, 2, 101]
     assert demos.actions.shape == (5, 2)
     assert "cameras" in demos.notes[-1]
+
+
+def test_a_clock_that_jitters_still_restarts(text_file):
+    times = [0.003, 0.02, 0.041, 0.06, 0.001, 0.022, 0.04, 0.061, 0.004, 0.021, 0.042]
+    demos = load_demos(text_file("t,obs", *(f"{time},{row}" for row, time in enumerate(times))))
+    assert (demos.observations.tolist(), demos.episodes.steps.tolist()) == (list(range(11)), [4, 4, 3])
+
+
+@pytest.mark.parametrize("order", [[2, 0, 3, 1], [0, 2, 1, 3, 4, 5], [0, 2, 4, 1, 3, 5], [0, 2, 3, 4, 1, 5]])
+def test_shuffled_rows_are_not_taken_for_restarts(order):
+    demos = load_demos({"obs": order, "t": order})
+    assert (demos.observations.tolist(), len(demos.episodes)) == (sorted(order), 1)
+
+
+def test_long_runs_of_digits_that_end_in_a_letter_are_text(text_file):
+    path = text_file(f"obs_0,action,action_{'1' * 60}x", f"1,2,{'1' * 100_000}x", "3,4,x")
+    assert load_demos(path).actions.tolist() == [2, 4]
+
+
+@pytest.mark.parametrize(("rows", "cell"), [(100_000, "a"), (1000, "a" * 2000)], ids=["many", "long"])
+def test_text_in_parquet_is_held_to_the_size_limit(tmp_path, rows, cell):
+    pq.write_table(pa.table({"state": pa.repeat(cell, rows)}), tmp_path / "a.parquet")
+    with pytest.raises(InputError, match=r"rows of 'state'.*over the limit"):
+        read_table(tmp_path / "a.parquet", max_gb=1e-3).text("state")
+
+
+def test_one_number_is_no_file_of_actions(text_file, tmp_path):
+    np.save(tmp_path / "u.npy", 1.0)
+    with pytest.raises(InputError, match=r"u\.npy: This is a single number"):
+        load_demos(text_file("obs", "1", "2"), actions_file=tmp_path / "u.npy")

@@ -9,7 +9,9 @@ from numpy.testing import assert_allclose
 from psistar import tabular
 from psistar.app.cli import main
 from psistar.app.commands.irl import Method
-from psistar.app.irl import plots
+from psistar.app.irl import plots, problems
+from psistar.app.irl.labels import Labels
+from psistar.app.irl.tables import Columns
 from psistar.demos import Demos
 
 CHOICES = "state,action\n" + "new,keep\n" * 9 + "new,fix\n" + "worn,keep\n" * 2 + "worn,fix\n" * 4
@@ -122,6 +124,40 @@ def test_a_missing_row_invents_no_transition(undrawn):
     assert_allclose(irl("choices.csv --discount 0.5 --method clone")["occupancy"], [[2], [0]])
 
 
+def recorded(episodes, times):
+    write(
+        choices="episode,time,state,action\n"
+        + "".join(f"{e},{t},a,go\n" for e, t in zip(episodes, times, strict=True))
+    )
+    return problems.from_tables(Path("choices.csv"), None, None, Columns(), 0.5, None, ()).expert
+
+
+@pytest.mark.parametrize(
+    ("times", "steps"),
+    [
+        ([0, 5, 15, 20], [0, 1, 3, 4]),
+        (["2023-01-01", "2023-02-01", "2023-03-01", "2023-04-01", "2023-06-01"], [0, 1, 2, 3, 5]),
+        ([0, 0.4, 1.5, 8, 10, 30], [0, 1, 2, 3, 4, 5]),
+    ],
+    ids=["fives", "months", "uneven"],
+)
+def test_any_even_clock_shows_a_missing_row(times, steps):
+    demos = recorded([1] * len(times), times)
+    assert demos.timesteps.tolist() == steps
+    assert demos.successors()[0].tolist() == np.flatnonzero(np.diff(steps) == 1).tolist()
+
+
+@pytest.mark.parametrize("ids", [(10**18, 10**18 + 1), ("3f2a-77c1", "b01d-9e44")])
+def test_long_episode_ids_stay_apart(ids):
+    assert recorded(np.repeat(ids, 2), range(4)).episodes.rows.tolist() == [2, 2]
+
+
+def test_labels_with_decimal_commas_are_in_order_of_value():
+    ordered = ["-0,5", "0", "0,5", "1", "1,125", "1,5"]
+    assert Labels("state", reversed(ordered), "").names == ordered
+    assert len(Labels("state", ["1,1", "1,10"], "")) == len(Labels("state", ["1", "1,000"], "")) == 2
+
+
 def test_a_terminal_state_needs_no_transitions(undrawn):
     write(
         choices="state,action\n1,go\n1,stay\n", moves="state,action,next_state,count\n1,go,2,1\n1,stay,1,1\n"
@@ -155,6 +191,13 @@ def test_a_terminal_state_needs_no_transitions(undrawn):
         ({}, f"{OWN} --penalty 1", "--penalty does not apply"),
         ({}, f"{OWN} --discount 1", "State new never leads to an end.*--terminal"),
         ({}, "--world ng-russell --episodes 5 --seed -1", "seed must be 0 or more"),
+        ({"choices": "episode,state,action\n1,new,fix\n2,new,fix\nx,new,fix\n"}, OWN, "'x' in line 4"),
+        (
+            {"choices": "state,action\n" + "".join(f"{row}.5,{row}.25\n" for row in range(12_000))},
+            "choices.csv --discount 0.9 --method clone",
+            "States × actions would be 144,000,000.*bins",
+        ),
+        ({}, "--world typo:Foo-v0", "No module named 'typo'"),
         ({}, "--world moon", "no world 'moon'"),
         ({}, "", "Give a table of choices"),
     ],

@@ -99,3 +99,11 @@ def test_an_estimate_never_joins_two_episodes():
     assert tabular.estimate(demos, 0.9).dense_transitions[0, 0].tolist() == [0, 1, 0]
     with pytest.raises(InputError, match="No row has a known next state"):
         tabular.estimate(Demos([0, 1], [0, 0]), 0.9)
+
+
+def test_episodes_that_could_end_but_go_on_are_held_to_the_step_limit(monkeypatch):
+    monkeypatch.setattr("psistar.tabular.env.MAX_ROWS", 100)
+    mdp = tabular.gridworld(["SG"], 0.9)
+    assert len(tabular.sample(mdp, [1, 1], 100, 50)) == 100
+    with pytest.raises(InputError, match="past the limit of 100"):
+        tabular.sample(mdp, [3, 3], 10, 50)

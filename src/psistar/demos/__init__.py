@@ -1,25 +1,23 @@
 """Demonstrations: the record, its checks, its readers and its writers."""
 
 from psistar.demos.conform import conform
+from psistar.demos.episodes import End, Episodes
 from psistar.demos.load import load_demos
 from psistar.demos.options import ReadOptions
-from psistar.demos.record import Demos, End, Episodes
+from psistar.demos.record import Demos
 from psistar.demos.save import check_destination, save_demos
 from psistar.demos.spaces import infer_spaces, leaf_spaces, leaves
-from psistar.demos.tables import Table, read_table
 
 __all__ = [
     "Demos",
     "End",
     "Episodes",
     "ReadOptions",
-    "Table",
     "check_destination",
     "conform",
     "infer_spaces",
     "leaf_spaces",
     "leaves",
     "load_demos",
-    "read_table",
     "save_demos",
 ]

@@ -162,7 +162,7 @@ def _split_at_limit(demos: Demos, episodes: Episodes, limit: int, notes: list[st
     unmarked = demos.timeouts is None and demos.next_observations is None and not episodes.thinned
     if not unmarked or episodes.steps.max() <= limit:
         return episodes
-    last = (np.arange(len(demos)) - np.repeat(episodes.first_rows, episodes.rows)) % limit == limit - 1
+    last = episodes.positions % limit == limit - 1
     last[episodes.last_rows] = True
     notes.append(f"No timeouts are marked, so began a new episode wherever one reached {limit:,} steps.")
     return episodes_ending_at(np.flatnonzero(last), demos.terminals, None, whole=False)

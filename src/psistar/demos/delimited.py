@@ -15,7 +15,7 @@ from pathlib import Path
 from psistar.errors import InputError
 
 SAMPLE_ROWS = 200
-NUMBER = re.compile(r"[-+−]?(\d[\d,]*\.?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+NUMBER = re.compile(r"[-+−]?(\d[\d,]*(\.\d*)?|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,11 @@ class Episodes:
         return np.cumsum(self.rows) - 1
 
     @property
+    def positions(self) -> np.ndarray:
+        """Each row's place in its episode, from 0. Unless they are thinned, that is its step."""
+        return np.arange(self.rows.sum()) - np.repeat(self.first_rows, self.rows)
+
+    @property
     def thinned(self) -> bool:
         return bool((self.rows < self.steps).any())
 

@@ -27,6 +27,7 @@ SIGNATURES = {
     b"\x89HDF\r\n": Format.HDF5,
     b"PAR1": Format.PARQUET,
     b"\xff\xff\xff\xff": Format.ARROW,
+    b"ARROW1\0\0": Format.ARROW,
 }
 LANDMARKS = {
     "data/metadata.json": Format.MINARI,

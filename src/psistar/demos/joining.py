@@ -18,10 +18,8 @@ from psistar.demos.arrays import (
     take,
 )
 from psistar.demos.episodes import End, Episodes
-from psistar.demos.names import ALIASES, listing, recognise
+from psistar.demos.names import ALIASES, STEP_ROLES, listing, recognise
 from psistar.errors import InputError
-
-ROLES = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
 
 
 @dataclass(frozen=True)
@@ -69,7 +67,10 @@ def _fields(source: Any) -> dict[str, Any]:
         return {"observations": source[0], "actions": source[1]}
     if not isinstance(source, Mapping):
         source = {
-            name: getattr(source, name) for role in ROLES for name in ALIASES[role] if hasattr(source, name)
+            name: getattr(source, name)
+            for role in STEP_ROLES
+            for name in ALIASES[role]
+            if hasattr(source, name)
         }
     keys = _roles(tuple(map(str, source)))
     if "observations" not in keys:
@@ -82,7 +83,7 @@ def _fields(source: Any) -> dict[str, Any]:
 
 @cache
 def _roles(names: tuple[str, ...]) -> dict[str, str]:
-    return {role: key for role in ROLES if (key := recognise(role, names))}
+    return {role: key for role in STEP_ROLES if (key := recognise(role, names))}
 
 
 def _steps(name: str, value: Any) -> np.ndarray:

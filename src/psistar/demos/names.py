@@ -24,6 +24,8 @@ ALIASES = {
     "time": ("frame_index", "step", "timestep", "time_step", "step_index", "t", "frame", "time", "timestamp"),
 }
 
+STEP_ROLES = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
+"""The roles that become fields of a `Demos`."""
 COUNTERS = ("frame_index", "step", "timestep", "time_step", "step_index")
 """Clocks that rise by one each step."""
 
@@ -66,6 +68,15 @@ def natural(name: str) -> list[tuple[int, str]]:
         (len(part.lstrip("0")), part.lstrip("0")) if index % 2 else (0, part)
         for index, part in enumerate(parts)
     ]
+
+
+def is_numbered(stem: str, name: str) -> bool:
+    """Whether a name is the stem and nothing but numbers, as obs, obs3 and obs_3_1 are."""
+    return re.fullmatch(rf"{stem}(_?\d)*", plain(name)) is not None
+
+
+def by_number(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: natural(plain(name)))
 
 
 def flag(role: str) -> str:

@@ -23,8 +23,6 @@ from psistar.demos.episodes import End, Episodes, find_episodes
 from psistar.demos.joining import join_episodes
 from psistar.errors import InputError
 
-__all__ = ["Demos", "End", "Episodes", "Observations"]
-
 ROW_CHECKS: dict[str, Callable[[str, Any], Observations]] = {
     "observations": as_observations,
     "actions": as_rows,

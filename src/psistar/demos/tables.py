@@ -21,6 +21,8 @@ from psistar.demos.options import ReadOptions
 from psistar.errors import InputError
 
 MOST_REJECTS = 10_000
+STRING_BYTES = 64
+"""About what a Python string in an array takes, besides its characters."""
 MIXED_ENDS = "The file mixes LF and CRLF line ends. Save it with one kind, and no line break in the header."
 REJECTS = {
     "MISSING COLUMNS": "has too few cells. Mend or remove it, unless the file was cut short there.",
@@ -237,6 +239,15 @@ class ParquetTable(Table):
     def _first(self, sql: str) -> Any:
         rows = self._database.execute(f"SELECT {sql} FROM {self._rows} LIMIT 1").fetchall()
         return rows[0][0] if rows else None
+
+    def text(self, name: str, *, allow_empty: bool = False) -> np.ndarray:
+        column, budget = self.column(name), Budget(self._max_gb)
+        what = f"{len(self):,} rows of {column.name!r}"
+        with self._reading():
+            # The count is known at once, while the lengths take a pass over the rows.
+            budget.claim(what, len(self) * STRING_BYTES)
+            budget.claim(what, self._first(f"sum(strlen({column.sql}::VARCHAR))") or 0)
+        return super().text(name, allow_empty=allow_empty)
 
     def matrices(self, groups: Mapping[str, Sequence[str]]) -> dict[str, np.ndarray]:
         widths = {group: sum(len(self.column(name).numbers) for name in groups[group]) for group in groups}

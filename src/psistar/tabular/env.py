@@ -76,6 +76,10 @@ class MDPEnv(gymnasium.Env[int, int]):
         return state, reward, mdp.terminal.item(state), self._steps == self.max_steps, info
 
 
+def _require_room(steps: int) -> None:
+    refuse_past(MAX_ROWS, steps, "The recorded steps", "ask for fewer or shorter episodes")
+
+
 def sample(
     mdp: MDP, policy: ArrayLike, episodes: int, max_steps: int | None = None, *, seed: int = 0
 ) -> Demos:
@@ -88,13 +92,15 @@ def sample(
         raise InputError(f"The seed must be 0 or more, not {seed}.")
     max_steps = min(max_steps, mdp.horizon or max_steps)
     steps_at_least = int(episodes) * (1 if mdp.terminal.any() else max_steps)
-    refuse_past(MAX_ROWS, steps_at_least, "The recorded steps", "ask for fewer or shorter episodes")
+    _require_room(steps_at_least)
     rng = np.random.default_rng(seed)
     choices, moves = _Rows(mdp.as_policy(policy).reshape(-1, mdp.n_actions)), _Rows(mdp.transitions)
     running = np.arange(episodes)
     states = _Rows(mdp.start[None]).draw_many(np.zeros_like(running), rng)
-    steps = []
+    steps, recorded = [], 0
     for step in range(max_steps):
+        recorded += len(running)
+        _require_room(recorded)
         actions = choices.draw_many(states + (step * mdp.n_states if mdp.horizon else 0), rng)
         successors, moving = states.copy(), ~mdp.terminal[states]
         successors[moving] = moves.draw_many((states * mdp.n_actions + actions)[moving], rng)

@@ -51,10 +51,14 @@ def estimate(
         pairs = np.repeat(origins * n_actions + action, targets.shape[1])
         entries = np.tile(frequencies, len(origins)), (pairs, targets.clip(0, n_states - 1).ravel())
         counts = counts + sparse.csr_array(entries, shape)
-    totals = counts.sum(axis=1)
-    transitions = sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ counts
     start = recorded_start(demos, n_states)
-    return MDP(transitions, start, discount, horizon=horizon, terminal=ends, available=available)
+    return MDP(row_shares(counts), start, discount, horizon=horizon, terminal=ends, available=available)
+
+
+def row_shares(counts: sparse.csr_array) -> sparse.csr_array:
+    """Each row over its sum. An empty row stays empty."""
+    totals = counts.sum(axis=1)
+    return sparse.diags_array(1 / np.where(totals > 0, totals, 1)) @ counts
 
 
 def recorded_start(demos: Demos, n_states: int) -> np.ndarray:

@@ -43,7 +43,7 @@ class Choices:
         successors = np.where(known, index_array("next state", successors, n_states), -1)
         steps = None if demos.timesteps is None else index_array("step", demos.timesteps)
         if steps is None and demos.episodes and not demos.episodes.thinned:
-            steps = np.arange(len(states)) - np.repeat(demos.episodes.first_rows, demos.episodes.rows)
+            steps = demos.episodes.positions
         return cls(states, index_array("action", demos.actions, n_actions), successors, steps)
 
     @classmethod
@@ -124,7 +124,7 @@ def _as_array(mdp: MDP, expert: ArrayLike) -> np.ndarray:
     """An expert that is not a record. Only their type tells S actions from S feature expectations."""
     array = finite_array("expert", expert)
     if array.shape == (mdp.n_states,) and np.asarray(expert).dtype.kind in "iu":
-        return index_array("action", array, mdp.n_actions)[:, None] == np.arange(mdp.n_actions)
+        return mdp.always(array)
     return array
 
 

@@ -129,6 +129,10 @@ class MDP:
     def uniform_policy(self) -> np.ndarray:
         return self.available / self.available.sum(axis=1, keepdims=True)
 
+    def always(self, actions: ArrayLike) -> np.ndarray:
+        """The policy, (S, A), that takes one given action in each state."""
+        return index_array("action", actions, self.n_actions)[:, None] == np.arange(self.n_actions)
+
     def as_reward(self, reward: ArrayLike) -> np.ndarray:
         """A checked reward as (S, A), from (S,) or (S, A). With a horizon it may also be (T, S, A)."""
         array = finite_array("reward", reward)
@@ -142,7 +146,7 @@ class MDP:
     def as_policy(self, policy: ArrayLike) -> np.ndarray:
         """A checked policy of `policy_shape`, from probabilities or from one action per state."""
         if np.shape(policy) == (self.n_states,):
-            policy = index_array("action", policy, self.n_actions)[:, None] == np.arange(self.n_actions)
+            policy = self.always(policy)
         array = self.as_pair_weights("policy", policy)
         sums = array.sum(axis=-1)
         refuse_where(

@@ -144,3 +144,5 @@ def _unwrapped(env: str | gymnasium.Env) -> Any:
         return (gymnasium.make(env) if isinstance(env, str) else env).unwrapped
     except gymnasium.error.Error as error:
         raise InputError(str(error)) from None
+    except ImportError as error:
+        raise InputError(f"{env} cannot be made: {error}. Check the name, or install the module.") from None

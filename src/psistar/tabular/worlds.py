@@ -110,12 +110,12 @@ def abbeel_ng_grid(size: int = 128, *, regions: int = 8, seed: int = 0) -> World
     return World(mdp.replace(reward=features @ weights / weights.sum()), features, names)
 
 
-def mountain_car(size: int = 120, *, samples: int = 4) -> World:
+def mountain_car(size: int = 120) -> World:
     """Ng & Russell (2000): MountainCar on a grid, with 26 Gaussians over the position as features.
 
     Rows are positions and columns velocities. The goal holds the car for ever, at no cost.
     """
-    mdp, cells = discretise("MountainCar-v0", size, 0.99, samples=samples)
+    mdp, cells = discretise("MountainCar-v0", size, 0.99, samples=4)
     goal = np.arange(mdp.n_states) == len(cells)
     # In the paper the goal is a place like any other, with features of its own, and the car stays there.
     stay = sparse.csr_array((np.ones(3), (3 * len(cells) + np.arange(3), [len(cells)] * 3)))

@@ -12,7 +12,7 @@ from psistar.demos import Demos
 from psistar.demos.tables import Table, read_table
 from psistar.errors import InputError
 from psistar.tabular import worlds
-from psistar.tabular.checks import refuse_where
+from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
 from psistar.tabular.estimation import recorded_start
 from psistar.tabular.expert import Choices
 from psistar.tabular.features import FeatureArray
@@ -72,7 +72,7 @@ def with_choices(problem: Problem, choices: Path, columns: Columns) -> Problem:
     actions = Labels("action", range(problem.mdp.n_actions), "this world")
     demos = read_choices(read_table(choices), columns, problem.states, actions, problem.mdp.available)
     mdp = problem.mdp.replace(reward=None, start=recorded_start(demos, problem.mdp.n_states))
-    return replace(problem, mdp=mdp, expert=demos)
+    return replace(problem, mdp=mdp, expert=demos, notes=demos.notes)
 
 
 def from_tables(
@@ -87,6 +87,8 @@ def from_tables(
     recorded = read_table(choices)
     described, moves = (None if path is None else read_table(path) for path in (features, transitions))
     states, actions = (_labels(kind, columns, recorded, described, moves) for kind in ("state", "action"))
+    fix = "each distinct value counts as one, so put continuous columns into bins"
+    refuse_past(DENSE_LIMIT, len(states) * len(actions), "States × actions", fix)
     ends = np.isin(np.arange(len(states)), [states.index(name) for name in terminal])
     if discount == 1 and horizon is None and not ends.any():
         raise InputError(
@@ -109,7 +111,7 @@ def from_tables(
             ),
         )
     demos = read_choices(recorded, columns, states, actions, available)
-    notes = []
+    notes = list(demos.notes)
     if moves is not None:
         start = recorded_start(demos, len(states))
         mdp = tabular.MDP(matrix, start, discount, horizon=horizon, terminal=ends, available=available)

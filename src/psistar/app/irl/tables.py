@@ -1,16 +1,19 @@
 """The user's three tables: choices, features and transitions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from psistar.app.irl.labels import BLANK, Labels
 from psistar.demos import Demos, End, Episodes
-from psistar.demos.names import listing, recognise
+from psistar.demos.delimited import is_number
+from psistar.demos.names import listing, natural_ranks, recognise
+from psistar.demos.readers.grouping import EVEN, steps_past_gaps, usual_rise
 from psistar.demos.tables import Table
 from psistar.errors import InputError
 from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
+from psistar.tabular.estimation import row_shares
 
 ROUNDING = 2e-3
 """How far from 1 typed probabilities may sum: three times 0.333 passes."""
@@ -69,25 +72,34 @@ def read_choices(
         ),
     )
     successor = states.read(table, columns.find("next_state", table), allow_empty=True)
-    order, episodes, steps = _episodes(table, columns)
+    notes: list[str] = []
+    order, episodes, steps = _episodes(table, columns, notes)
     state, action, successor = state[order], action[order], successor[order]
     if steps is not None:
         followed = np.append(np.diff(steps) == 1, False)
         successor = np.where((successor == BLANK) & followed, np.roll(state, -1), successor)
     if not (known := successor != BLANK).any():
-        return Demos(state, action, episodes=episodes, timesteps=steps)
-    return Demos(state, action, successor.clip(0), episodes=episodes, has_next=known, timesteps=steps)
+        return Demos(state, action, episodes=episodes, timesteps=steps, notes=tuple(notes))
+    return Demos(
+        state,
+        action,
+        successor.clip(0),
+        episodes=episodes,
+        has_next=known,
+        timesteps=steps,
+        notes=tuple(notes),
+    )
 
 
-def _episodes(table: Table, columns: Columns) -> tuple[np.ndarray, Episodes | None, np.ndarray | None]:
+def _episodes(
+    table: Table, columns: Columns, notes: list[str]
+) -> tuple[np.ndarray, Episodes | None, np.ndarray | None]:
     """The order of the rows, their episodes, and in that order each row's step within its episode."""
     if (column := columns.find("episode", table)) is None:
         if columns.time is not None:
             raise InputError("--time orders the rows of each episode: name the episodes with --episode.")
         return np.arange(len(table)), None, None
-    # Read as a number, a stray word among numbers is refused, where it would make an episode of its own.
-    names = table.numbers(column) if table.is_numeric(column) else table.text(column).astype(str)
-    _, episode, rows = np.unique(names, return_inverse=True, return_counts=True)
+    _, episode, rows = np.unique(_episode_ids(table, column), return_inverse=True, return_counts=True)
     clock = columns.find("time", table)
     times = np.arange(len(table)) if clock is None else table.numbers(clock)
     order = np.lexsort((times, episode))
@@ -96,13 +108,23 @@ def _episodes(table: Table, columns: Columns) -> tuple[np.ndarray, Episodes | No
         within & (gaps == 0),
         lambda at: f"{table.path}: The episode and time in {table.place(order[at + 1])} were given before.",
     )
-    # A clock that mostly rises by 1 counts steps, so that a jump in it is a missing row.
-    counts_steps = (
-        clock is not None and not (times % 1).any() and 2 * (gaps[within] == 1).sum() >= within.sum()
-    )
-    ticks = times[order].astype(int) if counts_steps else np.arange(len(table))
-    steps = ticks - np.repeat(ticks[np.cumsum(rows) - rows], rows)
-    return order, Episodes(rows, steps[np.cumsum(rows) - 1] + 1, np.full(len(rows), End.UNKNOWN)), steps
+    episodes, rises = Episodes(rows, rows, np.full(len(rows), End.UNKNOWN)), gaps[within]
+    # Only an even clock shows a missing row: choices may also be made whenever the chooser likes.
+    even = len(rises) and np.isclose(rises, usual_rise(rises), rtol=EVEN, atol=0).mean() >= 0.5
+    if clock is None or not even or (steps := steps_past_gaps(times[order], episodes, notes)) is None:
+        return order, episodes, episodes.positions
+    return order, replace(episodes, steps=steps[episodes.last_rows] + 1), steps
+
+
+def _episode_ids(table: Table, column: str) -> np.ndarray:
+    text = table.text(column)
+    distinct = set(text)
+    # Read as a number, a stray word among numbers is refused, where it would make an episode of its own.
+    if 2 * sum(map(is_number, distinct)) >= len(distinct):
+        numbers = table.numbers(column)
+        if abs(numbers).max() < 2**53:
+            return numbers
+    return natural_ranks(text)
 
 
 def read_features(
@@ -173,9 +195,8 @@ def read_transitions(table: Table, columns: Columns, states: Labels, actions: La
         (state * len(actions) + action, np.where(move[rows] == BLANK, successor[rows], moved)),
     )
     matrix = sparse.csr_array(entries, (len(states) * len(actions), len(states)))
-    sums = matrix.sum(axis=1)
     if weight_column == table.find("probability"):
-        by_pair = sums.reshape(len(states), len(actions))
+        by_pair = matrix.sum(axis=1).reshape(len(states), len(actions))
         refuse_where(
             (by_pair > 0) & (abs(by_pair - 1) > ROUNDING),
             lambda s, a: (
@@ -183,7 +204,7 @@ def read_transitions(table: Table, columns: Columns, states: Labels, actions: La
                 f"sum to {by_pair[s, a]:.6g}. Make them sum to 1, or call the column count."
             ),
         )
-    return sparse.diags_array(1 / np.where(sums > 0, sums, 1)) @ matrix
+    return row_shares(matrix)
 
 
 def _spread(table: Table, columns: Columns, states: Labels, actions: Labels) -> tuple[np.ndarray, ...]:

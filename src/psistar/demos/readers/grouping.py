@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.arrays import as_flags, count, take
-from psistar.demos.episodes import episodes_ending_at
+from psistar.demos.episodes import Episodes, episodes_ending_at
 from psistar.demos.record import ROW_CHECKS, Demos
 from psistar.errors import InputError
 
 Fields = dict[str, Any]
 """Arguments of `Demos`, on their way there."""
+EVEN = 0.15
+"""The share by which the steps of an even clock may differ."""
 
 
 def with_episodes(fields: Fields, last_rows: np.ndarray, notes: list[str], *, whole: bool = True) -> Fields:
@@ -74,7 +76,7 @@ def group_rows(
 def _ids_from_clock(times: np.ndarray, marked: bool, notes: list[str]) -> np.ndarray | None:
     """Episode ids from a clock that restarts, all zero for one that never does, or None if it is neither."""
     restarts = np.flatnonzero(times[1:] <= times[:-1]) + 1
-    if len(restarts) and len(restarts) < len(times) - 1 and (times[restarts] == times.min()).all():
+    if len(restarts) and len(restarts) < len(times) - 1 and _start_over(times, restarts):
         notes.append(f"Began a new episode at each of the {len(restarts):,} rows where time restarts.")
         ids = np.zeros(len(times), np.int64)
         ids[restarts] = 1
@@ -85,6 +87,17 @@ def _ids_from_clock(times: np.ndarray, marked: bool, notes: list[str]) -> np.nda
         return np.zeros(len(times), np.int64)
     notes.append("Times repeat and no column says which episode a row is in, so time was not used.")
     return None
+
+
+def _start_over(times: np.ndarray, restarts: np.ndarray) -> bool:
+    """Whether the clock goes back to its start at these rows, as it does not among shuffled rows."""
+    late = times[restarts] - times.min()
+    if not late.any():
+        return True
+    # A real clock jitters. Shuffled rows can land near the start too, but fall no further than they rise.
+    rises = np.diff(times)
+    step = usual_rise(rises[rises > 0])
+    return bool((late < step).all() and -np.median(rises[restarts - 1]) > 1.5 * step)
 
 
 def _order(ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str]) -> np.ndarray | None:
@@ -120,28 +133,43 @@ def _reorder(fields: Fields, order: np.ndarray | None, notes: list[str]) -> None
             fields[name] = take(fields[name], order)
 
 
-def _mind_gaps(fields: Fields, times: np.ndarray, counts_steps: bool, notes: list[str]) -> None:
-    """Where steps are missing, the row that follows is not the successor."""
-    episodes = fields["episodes"]
+def usual_rise(rises: np.ndarray) -> float:
+    """How long a step takes: the median, smoothed over the rises near it, since months differ in length."""
+    sample = rises[:100_000]
+    median = np.quantile(sample, 0.5, method="lower")
+    return float(sample[np.isclose(sample, median, rtol=EVEN, atol=0)].mean())
+
+
+def steps_past_gaps(
+    times: np.ndarray, episodes: Episodes, notes: list[str], counts_steps: bool = False
+) -> np.ndarray | None:
+    """Each row's step within its episode, if the clock shows that some are missing; or None."""
     inside = np.ones(len(times), bool)
     inside[episodes.last_rows] = False
-    rises = np.diff(times, append=times[-1])
     if not inside.any():
-        return
-    sample = rises[:100_000][inside[:100_000]]
-    unit = 1 if counts_steps or not len(sample) else np.quantile(sample, 0.5, method="lower")
+        return None
+    rises = np.diff(times, append=times[-1])
+    unit = 1 if counts_steps else usual_rise(rises[inside])
     gaps = inside & (rises > 1.5 * unit)
     if not gaps.any():
-        return
+        return None
     notes.append(
         f"Time skips steps after {gaps.sum():,} rows: the rows that follow are not their successors."
     )
-    elapsed = np.where(gaps, np.rint(np.minimum(rises / unit, 1e9)), 1).astype(np.int64)
+    elapsed = np.where(gaps, np.rint(np.clip(rises / unit, 2, 1e9)), 1).astype(np.int64)
     clock = np.cumsum(elapsed) - elapsed
-    fields["timesteps"] = clock - np.repeat(clock[episodes.first_rows], episodes.rows)
-    steps = fields["timesteps"][episodes.last_rows] + 1
+    return clock - np.repeat(clock[episodes.first_rows], episodes.rows)
+
+
+def _mind_gaps(fields: Fields, times: np.ndarray, counts_steps: bool, notes: list[str]) -> None:
+    """Where steps are missing, the row that follows is not the successor."""
+    episodes = fields["episodes"]
+    if (timesteps := steps_past_gaps(times, episodes, notes, counts_steps)) is None:
+        return
+    fields["timesteps"] = timesteps
+    steps = timesteps[episodes.last_rows] + 1
     # With steps missing inside an episode, some may be missing at its end too.
     fields["episodes"] = replace(episodes, steps=steps, whole=episodes.whole & (steps == episodes.rows))
     if "next_observations" not in fields:
-        fields["has_next"] = inside & ~gaps
+        fields["has_next"] = np.diff(timesteps, append=0) == 1
         fields["next_observations"] = take(fields["observations"], np.arange(len(times)) + fields["has_next"])

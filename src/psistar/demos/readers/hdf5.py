@@ -12,9 +12,9 @@ import numpy as np
 
 from psistar.demos.guards import Budget, damage, require
 from psistar.demos.joining import join_episodes
-from psistar.demos.names import natural, recognise
+from psistar.demos.names import STEP_ROLES, natural, recognise
 from psistar.demos.options import ReadOptions
-from psistar.demos.readers.keyed import STEP_ROLES, Keys, read_keyed
+from psistar.demos.readers.keyed import Keys, read_keyed
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 

@@ -1,5 +1,6 @@
 """Arrays under names, as in an .npz, an HDF5 file or a dict: D4RL's layout and its relatives."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,14 +19,12 @@ from psistar.demos.arrays import (
 )
 from psistar.demos.episodes import Episodes
 from psistar.demos.guards import Budget, damage, registered
-from psistar.demos.names import flag, listing, matching, natural_ranks, recognise
+from psistar.demos.names import STEP_ROLES, flag, listing, matching, natural_ranks, recognise
 from psistar.demos.options import ReadOptions
 from psistar.demos.readers.grouping import Fields, group_rows, require_equal_rows, with_episodes
 from psistar.demos.readers.stacked import is_stacked, unstack
 from psistar.demos.record import Demos
 from psistar.errors import InputError
-
-STEP_ROLES = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
 
 
 class Keys:
@@ -69,8 +68,9 @@ class Keys:
         keys = [key for pattern in patterns for key in self._find(role, pattern, group)]
         if not (keys := keys or ([group] if group else [])):
             return None
-        if role == "episode":
-            return np.asarray(self[keys[0]])
+        if role in ("episode", "time"):
+            with damage(f"The array {keys[0]!r}"):
+                return np.asarray(self[keys[0]])
         convert = _observations if "observations" in role else as_numbers
         parts = {key: convert(key, self[key]) for key in keys}
         if len(parts) == 1:
@@ -130,7 +130,7 @@ def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndar
         last_rows = np.flatnonzero(np.append(as_flags("episode_starts", starts)[1:], True))
         return Demos(**with_episodes(fields, last_rows, notes), notes=tuple(notes))
     rows = count(fields["observations"])
-    ids, times = (_per_row(keys, role, rows) for role in ("episode", "time"))
+    ids, times = (_per_row(keys, role, rows, notes) for role in ("episode", "time"))
     if ids is None and times is None:
         return Demos(**fields, notes=tuple(notes))
     return group_rows(fields, ids, times, notes)
@@ -141,15 +141,36 @@ def _require_rows(name: str, value: Observations) -> None:
         raise InputError(f"{name} has no rows: there is nothing to learn from.")
 
 
-def _per_row(keys: Keys, role: str, rows: int) -> np.ndarray | None:
+def _per_row(keys: Keys, role: str, rows: int, notes: list[str]) -> np.ndarray | None:
     """Episode ids or times. A key that only shares their name, such as a count, is passed over."""
     values = keys.role(role)
     if values is None or (values.shape[:1] != (rows,) and not keys.options.named(role)):
         return None
-    if values.dtype.kind in "US":
+    # h5py hands its strings over as objects.
+    text = values.dtype.kind in "USO" and all(isinstance(value, str | bytes) for value in values.flat)
+    if role == "episode" and text:
         return natural_ranks(values.reshape(-1))
+    dated = role == "time" and (text or values.dtype.kind in "mM")
+    if dated and (values := _ticks(values)) is None:
+        fault = "The times are not all numbers or ISO timestamps, such as 2024-05-01T10:00:00"
+        if keys.options.named(role):
+            raise InputError(f"{fault}. Mend them, or leave out {flag(role)}.")
+        notes.append(f"{fault}, so time was not used.")
+        return None
     values = as_column(role, values)
     return values if values.dtype.kind == "f" else values.astype(np.int64, copy=False)
+
+
+def _ticks(times: np.ndarray) -> np.ndarray | None:
+    """Dates, durations or ISO timestamps as whole numbers; or None if one is missing or unreadable."""
+    if times.dtype.kind not in "mM":
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # NumPy applies a time zone, and warns that it keeps none.
+                times = np.array(times.tolist(), "datetime64[us]")
+        except ValueError:
+            return None
+    return None if np.isnat(times).any() else times.astype(np.int64)
 
 
 def _imitation(fields: Fields, indices: Any) -> Demos:

@@ -81,6 +81,9 @@ def _task(spec: dict[str, Any]) -> tuple[str | None, list[str]]:
     defaults = json.loads(json.dumps(gymnasium.spec(env_id).kwargs, default=str))
     changed = {key: value for key, value in (spec.get("kwargs") or {}).items() if defaults.get(key) != value}
     changed.pop("render_mode", None)
+    limit = gymnasium.spec(env_id).max_episode_steps
+    if spec.get("max_episode_steps", limit) != limit:
+        changed["max_episode_steps"] = spec["max_episode_steps"] or -1  # Gymnasium's word for no limit
     wrappers = [wrapper["name"] for wrapper in spec.get("additional_wrappers") or ()]
     if wrappers := [name for name in wrappers if not name.startswith(("Record", "DataCollector"))]:
         changed["wrappers"] = wrappers

@@ -6,16 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from psistar.demos.arrays import as_flags
+from psistar.demos.arrays import as_flags, as_numbers
 from psistar.demos.formats import Format, identify
 from psistar.demos.guards import Budget, naming
 from psistar.demos.names import (
     ALIASES,
     COUNTERS,
+    by_number,
     flag,
+    is_numbered,
     listing,
     matching,
-    natural,
     natural_ranks,
     plain,
     recognise,
@@ -71,7 +72,10 @@ def read_actions(path: Path, options: ReadOptions) -> np.ndarray:
     """A file that holds only the actions."""
     with naming(path):
         if identify(path) is Format.NPY:
-            return read_npy(path, Budget(options.max_gb))
+            actions = as_numbers("actions", read_npy(path, Budget(options.max_gb)))
+            if actions.ndim == 0:
+                raise InputError("This is a single number: actions need one row for each step.")
+            return actions
         table = read_table(path, options.max_gb)
         names = _named(table, options, "actions") or _family(table, ALIASES["actions"], list(table.names))
         return _labels_as_scalars(table.matrix(names or _leftovers(table, list(table.names)) or table.names))
@@ -159,9 +163,9 @@ def _family(
     """Columns such as obs, obs_3 and obs_speed. Numbered ones go by their numbers, wherever they stand."""
     for alias in aliases:
         family = [name for name in names if re.fullmatch(rf"{alias}(\d+|_.*)?", plain(name))]
-        numbered = [name for name in family if re.fullmatch(rf"{alias}(_?\d+)*", plain(name))]
+        numbered = [name for name in family if is_numbered(alias, name)]
         if numbered and (numbered_first or numbered_only or numbered == family):
-            return sorted(numbered, key=lambda name: natural(plain(name)))
+            return by_number(numbered)
         if family and not numbered_only:
             # A column such as obs_image may hold file names.
             return [name for name in family if name in numbered or table.is_numeric(name)] or family

@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.demos.arrays import walk
 from psistar.demos.episodes import Episodes
-from psistar.demos.readers.keyed import STEP_ROLES
+from psistar.demos.names import STEP_ROLES
 from psistar.demos.readers.stacked import is_stacked
 from psistar.demos.record import Demos
 

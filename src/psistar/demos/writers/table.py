@@ -7,7 +7,7 @@ import numpy as np
 from psistar.demos.arrays import Observations, as_matrix, leaves
 from psistar.demos.columns import LONGEST_LIST
 from psistar.demos.episodes import End
-from psistar.demos.names import plain
+from psistar.demos.names import by_number, is_numbered, plain
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
@@ -22,8 +22,7 @@ def write_table(demos: Demos, path: Path) -> list[str]:
     losses = []
     if episodes := demos.episodes:
         columns["episode"] = np.repeat(np.arange(len(episodes)), episodes.rows)
-        in_order = np.arange(len(demos)) - np.repeat(episodes.first_rows, episodes.rows)
-        columns["step"] = in_order if demos.timesteps is None else demos.timesteps
+        columns["step"] = episodes.positions if demos.timesteps is None else demos.timesteps
         if episodes.thinned:
             losses.append(
                 "A table does not hold the lengths, ends and returns of thinned episodes: .npz does."
@@ -70,7 +69,9 @@ def _spread(prefix: str, values: Observations, names: tuple[str, ...] = ()) -> d
         for stem, leaf in parts.items()
         for index in range(leaf[0].size)
     ]
-    if len(set(headings)) < len(columns):
+    # The reader puts numbered columns in the order of their numbers.
+    shuffled = names and all(is_numbered(prefix, h) for h in headings) and headings != by_number(headings)
+    if shuffled or len(set(headings)) < len(columns):
         headings = [f"{prefix}_{index}" for index in range(len(columns))]
     widen = {np.dtype(np.float16): np.float32}
     return {
