@@ -1,15 +1,10 @@
 """AIRL, imitation from observations, DAgger, FEM and GTAL."""
 
-import subprocess
-
-import gymnasium as gym
 from harness import (
-    PSISTAR,
     SEEDS,
     Trial,
-    derived,
-    options,
     over_seeds,
+    own_expert,
     print_scores,
     references,
     run_all,
@@ -18,28 +13,12 @@ from harness import (
     without_actions,
 )
 
-import psistar as ps
-
 SMALL = "Pendulum-v1"
 
 
 def small_task() -> dict[str, list[Trial]]:
     """Without cloning, from 10 episodes of an expert that `psistar expert` trains."""
-    expert = options().out / f"{SMALL}-expert"
-
-    def make_demos(path):
-        subprocess.run(
-            [*PSISTAR, "expert", "--env", SMALL, "--steps", "40000", "--out", expert, "--overwrite"],
-            check=True,
-        )
-        subprocess.run([*PSISTAR, "record", expert, "--episodes", "10", "--out", path], check=True)
-
-    demos, actions = derived(SMALL, make_demos), gym.make(SMALL).action_space
-    actions.seed(0)
-    scale = (
-        ps.evaluate(lambda _: actions.sample(), SMALL).mean,
-        ps.evaluate(ps.load_policy(expert), SMALL).mean,
-    )
+    demos, scale = own_expert(SMALL, "--steps 40000", 10)
     flags = "--no-cloning --steps 100000 --stop-early"
     commands = {
         method: train(demos, SMALL, f"--method {method} {flags}") for method in ("fem", "gtal", "airl")
@@ -47,7 +26,7 @@ def small_task() -> dict[str, list[Trial]]:
     commands["state-only"] = train(without_actions(demos), SMALL, f"--state-only {flags}")
     groups = {name: over_seeds(f"small-{name}", command, scale) for name, command in commands.items()}
     groups["a fresh agent on AIRL's reward"] = [
-        Trial("small-reward", f"expert --reward '{trial.folder}' --steps 40000", scale, seed)
+        Trial("small-reward", f"expert --reward '{trial.folder.path}' --steps 40000", scale, seed)
         for seed, trial in zip(SEEDS, groups["airl"], strict=True)
     ]
     return {f"{SMALL}, {name}": trials for name, trials in groups.items()}

@@ -1,7 +1,7 @@
-"""Train with the command line, score the saved policy, and remember the result.
+"""What the benchmarks share. A benchmark is a list of `Trial`s, which `psistar sweep`'s executor carries out.
 
-A benchmark is a list of `Trial`s. Finished trials are skipped and broken ones resumed, so it can be stopped
-at any time. Score = (return − random) / (expert − random), over 20 episodes with the most likely actions.
+Finished trials are skipped and broken ones resumed, so a benchmark can be stopped at any time.
+Score = (return − random) / (expert − random), over 20 episodes with the most likely actions.
 """
 
 import argparse
@@ -12,19 +12,26 @@ import shlex
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
+
+import psistar as ps
+from psistar.app.folder import RunFolder
+from psistar.app.sweep.jobs import Job, carry_out
+from psistar.app.sweep.whole import evaluation_of
 
 HERE = Path(__file__).parent
 PSISTAR = [sys.executable, "-m", "psistar"]
 SEEDS = (0, 1, 2)
+FIVE_SEEDS = (0, 1, 2, 3, 4)
+EPISODES = 20
+CLASSIC = ("CartPole-v1", "MountainCar-v0", "Acrobot-v1")
 
 Result = dict[str, Any]
 
@@ -40,10 +47,13 @@ def options() -> argparse.Namespace:
     parser.add_argument(
         "--jobs", type=int, default=1, help="trials at once; times mean something only with 1"
     )
+    parser.add_argument("--scheduler", help="the address of a Dask scheduler to run the trials on")
+    parser.add_argument("--peers", type=Path, default=HERE / "results" / "peers", help="their environments")
     given = parser.parse_args()
     if given.data is None:
         parser.error("set PSISTAR_DATA, or pass --data")
-    given.out, given.data = given.out.resolve(), Path(given.data).resolve()
+    given.out, given.peers, given.data = (Path(p).resolve() for p in (given.out, given.peers, given.data))
+    os.chdir(HERE)  # the trials name modules that lie here
     os.environ["PSISTAR_DATA"] = str(given.data)
     (given.out / "demos").mkdir(parents=True, exist_ok=True)
     return given
@@ -67,12 +77,38 @@ def derived(name: str, write: Callable[[Path], Any]) -> Path:
     return path
 
 
+def remembered(name: str, measure: Callable[[], Any]) -> Any:
+    """A measurement that is made once. Delete its file to make it again."""
+    path = options().out / f"{name}.json"
+    if not path.exists():
+        path.write_text(json.dumps(measure()))
+    return json.loads(path.read_text())
+
+
+def recorded(task: str, episodes: int, sample: bool = False) -> Path:
+    """Episodes of a published expert. With `sample`, its actions are drawn, as in the GAIL paper."""
+    flags = [f"--episodes={episodes}", *(["--sample"] if sample else [])]
+    command = [sys.executable, options().data.parent / "experts.py", task, *flags]
+    name = f"{task}-{'sampled' if sample else episodes}"
+    return derived(name, lambda path: subprocess.run([*command, path], check=True, cwd=path.parent))
+
+
+def own_expert(task: str, flags: str, episodes: int) -> tuple[Path, tuple[float, float]]:
+    """Episodes of an agent that `psistar expert` trains, and the returns of random actions and of it."""
+    expert = Trial(f"expert-{task}", f"expert --env {task} {flags}", (0, 1))
+    run_all([expert], only="")
+    policy, actions = ps.load_policy(expert.folder.path), gym.make(task).action_space
+    actions.seed(0)
+    demos = derived(task, lambda path: ps.save_demos(ps.record(policy, task, episodes), path))
+    return demos, (ps.evaluate(lambda _: actions.sample(), task).mean, expert.result()["score"])
+
+
 def bare_pairs(task: str, stride: int = 20) -> Path:
     """Observations and actions only, from the first 4 episodes."""
     data = np.load(whole_episodes(task))
     rows = slice(0, np.flatnonzero(data["terminals"] | data["timeouts"])[3] + 1, stride)
     columns = {key: data[key][rows] for key in ("observations", "actions")}
-    return derived(f"{task}-pairs", lambda path: np.savez(path, **columns))
+    return derived(f"{task}-pairs-{stride}", lambda path: np.savez(path, **columns))
 
 
 def without_actions(source: Path) -> Path:
@@ -87,68 +123,53 @@ class Trial:
     """What follows `psistar`, without --out and --seed."""
     random_and_expert: tuple[float, float]
     seed: int = 0
-    holds: float | None = None
-    """End the run once two checks in a row reach this score. The policy is still chosen by distance."""
 
     @property
-    def folder(self) -> Path:
-        return options().out / f"{self.name}-seed{self.seed}"
+    def folder(self) -> RunFolder:
+        return RunFolder(options().out / f"{self.name}-seed{self.seed}")
+
+    @property
+    def job(self) -> Job:
+        return Job(str(self.folder.path), [*shlex.split(self.command), "--seed", str(self.seed)], EPISODES)
 
     def score(self, task_return: float) -> float:
         random, expert = self.random_and_expert
         return (task_return - random) / (expert - random)
 
     def result(self) -> Result | None:
-        path = self.folder / "score.json"
-        return json.loads(path.read_text()) if path.exists() else None
+        if (evaluation := evaluation_of(self.folder, EPISODES)) is None:
+            return None
+        result = evaluation["of"] | {"score": self.score(evaluation["mean_return"])}
+        if (timed := self.folder.path / "process-seconds.json").exists():
+            result["seconds"] = json.loads(timed.read_text()) - evaluation["seconds"]
+        return result
 
-    def run(self) -> None:
-        fresh = [*shlex.split(self.command), "--seed", str(self.seed), "--out", str(self.folder)]
-        resumed = (self.folder / "settings.json").exists()
-        began = time.monotonic()
-        command = [*PSISTAR, *(["resume", str(self.folder)] if resumed else fresh)]
-        process = subprocess.Popen(command, cwd=HERE, stdout=subprocess.DEVNULL)
-        held = False
-        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
-            if not held and (held := self._has_held()):
-                process.terminate()
-            time.sleep(0.05 if self.holds is None else 1)
-        seconds = time.monotonic() - began
-        if ended[1] and not held:
-            print(f"{self.folder.name} failed", file=sys.stderr)
-            return
-        played = subprocess.check_output([*PSISTAR, "eval", str(self.folder), "--json"], cwd=HERE)
-        result = json.loads((self.folder / "result.json").read_text())
-        result |= {
-            "score": self.score(json.loads(played)["mean_return"]),
-            "peak_gb": ended[2].ru_maxrss / 1e6,
-        }
-        result |= {} if resumed else {"seconds": seconds}
-        (self.folder / "score.json").write_text(json.dumps(result))
-        print(f"{self.folder.name}: {result['score']:.2f} after {result['steps']:,} steps", file=sys.stderr)
-
-    def _has_held(self) -> bool:
-        metrics = self.folder / "metrics.jsonl"
-        if self.holds is None or not metrics.exists():
-            return False
-        rows = [json.loads(line) for line in metrics.read_text().splitlines()[-2:]]
-        return len(rows) == 2 and all(self.score(row["task_return"]) >= self.holds for row in rows)
+    def curve(self) -> list[Result]:
+        """The checks that found a new best policy, with the score of their few episodes."""
+        rows = [row for row in self.folder.read_metrics() if "distance" in row]
+        best = [row for row in rows if row["distance"] == row["best_distance"]]
+        return [row | {"score": self.score(row["task_return"])} for row in best]
 
 
-def over_seeds(name: str, command: str, random_and_expert: tuple[float, float]) -> list[Trial]:
-    return [Trial(name, command, random_and_expert, seed) for seed in SEEDS]
+def over_seeds(
+    name: str, command: str, random_and_expert: tuple[float, float], seeds: Iterable[int] = SEEDS
+) -> list[Trial]:
+    return [Trial(name, command, random_and_expert, seed) for seed in seeds]
 
 
 def train(demos: Path, task: str, flags: str = "") -> str:
     return f"train {shlex.quote(str(demos))} --env {task} {flags}"
 
 
-def run_all(trials: Iterable[Trial]) -> None:
-    waiting = [
-        trial for trial in trials if re.search(options().only, trial.folder.name) and not trial.result()
-    ]
-    with ThreadPoolExecutor(options().jobs) as pool:
-        list(pool.map(Trial.run, waiting))
+def run_all(trials: Iterable[Trial], only: str | None = None) -> None:
+    pattern = options().only if only is None else only
+    waiting = {t.job.folder: t for t in trials if re.search(pattern, t.folder.path.name) and not t.result()}
+    for job, ending in carry_out([t.job for t in waiting.values()], options().jobs, options().scheduler):
+        trial = waiting[job.folder]
+        if ending.seconds:
+            (trial.folder.path / "process-seconds.json").write_text(json.dumps(ending.seconds))
+        news = ending.error or "{score:.2f} after {steps:,} steps, {seconds:.0f} s".format(**trial.result())
+        print(f"{trial.folder.path.name}: {news}", file=sys.stderr)
 
 
 def listed(trials: list[Trial], key: str, form: str, unit: float = 1) -> str:

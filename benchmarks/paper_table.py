@@ -1,25 +1,23 @@
 """Table 3 of Ho & Ermon (2016), with their experts and protocol: sampled actions, thinned trajectories."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 from harness import (
+    CLASSIC,
     SEEDS,
     Trial,
-    derived,
     listed,
     median_score,
     options,
     print_table,
+    recorded,
     references,
     run_all,
     train,
 )
 
 METHODS = ("bc", "fem", "gtal", "gail")
-CLASSIC = ("CartPole-v1", "Acrobot-v1", "MountainCar-v0")
 MUJOCO = ("Hopper-v5", "HalfCheetah-v5", "Walker2d-v5", "Ant-v5", "Reacher-v5")
 STRIDES = {"CartPole-v1": 10, "Acrobot-v1": 5, "MountainCar-v0": 5, "Reacher-v5": 1}
 BUDGETS = {
@@ -57,21 +55,13 @@ def paper_score(task: str, trajectories: int, method: str) -> float | None:
     return None if value is None else (value - random) / (expert - random)
 
 
-def sampled_demos(task: str) -> Path:
-    recorder, episodes = options().data.parent / "experts.py", "10" if task in CLASSIC else "4"
-    command = [sys.executable, recorder, task, "--sample", "--episodes", episodes]
-    return derived(
-        f"{task}-sampled", lambda path: subprocess.run([*command, path], check=True, cwd=path.parent)
-    )
-
-
-def trial(
-    settings: str, task: str, trajectories: int, method: str, flags: str, seed: int = 0, **more: float
-) -> Trial:
+def trial(settings: str, task: str, trajectories: int, method: str, flags: str, seed: int = 0) -> Trial:
     data = f"--episodes {trajectories} --stride {STRIDES.get(task, 20)}"
-    command = train(sampled_demos(task), task, f"--method {method} {data} {flags}")
+    command = train(
+        recorded(task, 10 if task in CLASSIC else 4, sample=True), task, f"--method {method} {data} {flags}"
+    )
     name = f"{settings}-{task}-{trajectories}-{method}"
-    return Trial(name, command, references(task, "expert_sampled"), seed, **more)
+    return Trial(name, command, references(task, "expert_sampled"), seed)
 
 
 def print_cells(cells: Cells) -> None:
@@ -119,10 +109,8 @@ def main() -> None:
         for size in (1, 10)
         for method in METHODS
     }
-    for task in MUJOCO[:2]:
-        preset[task, 4, "gail"] = [
-            trial("paper", task, 4, "gail", "--preset paper --steps 25000000", holds=0.95)
-        ]
+    for task, steps in (("Hopper-v5", 2_400_000), ("HalfCheetah-v5", 5_300_000)):
+        preset[task, 4, "gail"] = [trial("paper", task, 4, "gail", f"--preset paper --steps {steps}")]
     defaults: Cells = {
         (task, 4, method): [trial("defaults", task, 4, method, budget(task, method, 200_000))]
         for task in MUJOCO

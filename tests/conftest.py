@@ -18,6 +18,7 @@ def pytest_configure(config):
     os.environ.setdefault(
         "XLA_FLAGS", "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes"
     )
+    os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")  # to test --device
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory()

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from psistar.app.loading import load_reward as load_reward
     from psistar.app.loading import load_run as load_run
     from psistar.app.report import report as report
+    from psistar.app.sweep.whole import sweep as sweep
     from psistar.deep.adversaries.airl import AIRL as AIRL
     from psistar.deep.adversaries.gail import GAIL as GAIL
     from psistar.deep.adversaries.linear import FEM as FEM
@@ -52,6 +53,7 @@ _HOMES = {
     "app.export": ["export_onnx"],
     "app.loading": ["Run", "load_policy", "load_reward", "load_run"],
     "app.report": ["report"],
+    "app.sweep.whole": ["sweep"],
     "deep.adversaries.airl": ["AIRL"],
     "deep.adversaries.gail": ["GAIL"],
     "deep.adversaries.linear": ["FEM", "GTAL"],

@@ -1,7 +1,9 @@
 """What a run promises. These share one set of settings, so that it compiles once."""
 
+import errno
 import json
 import os
+import random
 import shutil
 import signal
 import subprocess
@@ -9,6 +11,7 @@ import sys
 import time
 from pathlib import Path
 
+import kills
 import numpy as np
 import probes
 import pytest
@@ -30,13 +33,9 @@ def train(demos, out, env=ENV, steps=STEPS, **options):
     return ps.imitate(demos, env, steps=steps, cloning=False, out=out, **options)
 
 
-def same_weights(one, other, name="checkpoint.safetensors"):
+def same_weights(one, other, name):
     one, other = load_file(one / name), load_file(other / name)
     return one.keys() == other.keys() and all(np.array_equal(one[key], other[key]) for key in one)
-
-
-def timeless(folder):
-    return [row | {"seconds": 0} for row in RunFolder(folder).read_metrics()]
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +91,13 @@ def test_a_reloaded_policy_acts_identically_in_a_fresh_process(run):
 
 def test_the_tasks_reward_changes_no_saved_weight_and_the_seed_does(run, demos, tmp_path):
     train(demos, tmp_path / "unpaid", env_kwargs={"pay": float("nan")})
-    assert same_weights(run.path, tmp_path / "unpaid")
+    assert same_weights(run.path, tmp_path / "unpaid", "checkpoint.safetensors")
     assert same_weights(run.path, tmp_path / "unpaid", "policy.safetensors")
     train(demos, tmp_path / "reseeded", seed=1, steps=1000)
     assert not same_weights(run.path, tmp_path / "reseeded", "policy.safetensors")
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL], ids=["Ctrl-C", "kill"])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
 def test_a_stopped_command_leaves_a_policy_and_resumes_to_the_same_end(run, demos, tmp_path, how):
     command = f"train {demos} --env {ENV} --no-cloning --steps {STEPS} --out {tmp_path}".split()
     process = subprocess.Popen([sys.executable, "-m", "psistar", *command], cwd=TESTS, stderr=subprocess.PIPE)
@@ -106,11 +105,47 @@ def test_a_stopped_command_leaves_a_policy_and_resumes_to_the_same_end(run, demo
         time.sleep(0.01)
     process.send_signal(how)
     assert process.communicate()[1] == b""  # no progress line when piped, and no traceback
-    assert process.returncode in (130, -9)
+    assert process.returncode == 128 + how
     assert ps.load_policy(tmp_path)([0.0]).shape == (1,)
     ps.resume(tmp_path)
-    assert same_weights(run.path, tmp_path)
-    assert timeless(run.path) == timeless(tmp_path)
+    assert kills.contents(tmp_path) == kills.contents(run.path)
+
+
+def test_a_run_that_is_killed_again_and_again_ends_the_same(run, demos, tmp_path, monkeypatch):
+    monkeypatch.chdir(TESTS)
+    arguments, rng, killed = f"{demos} --env {ENV} --no-cloning --steps {STEPS}".split(), random.Random(0), 0
+    for longest in (0.0, 1.0, 2.0):
+        kills.wait_for_work(process := kills.start(arguments, tmp_path), tmp_path)
+        killed += kills.kill_after(process, rng.uniform(0, longest))
+    ps.resume(tmp_path)
+    assert killed
+    assert kills.contents(tmp_path) == kills.contents(run.path)
+
+
+def test_a_run_that_was_killed_with_only_its_settings_written_can_be_started_again(run, demos, tmp_path):
+    shutil.copy(run.path / "settings.json", tmp_path)
+    with pytest.raises(ps.InputError, match="Start it again"):
+        ps.resume(tmp_path)
+    assert train(demos, tmp_path, steps=50).settings["budget"]["steps"] == 50
+
+
+def test_a_full_disk_leaves_the_last_whole_checkpoint_and_says_so(run, demos, tmp_path, monkeypatch, caplog):
+    write = Path.write_bytes
+
+    def fill_up(path, data):
+        if len(data) > 300_000:
+            write(path, data[:1000])
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return write(path, data)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("psistar.app.driver.CHECKPOINT_SECONDS", 0.0)
+        patch.setattr(Path, "write_bytes", fill_up)
+        with pytest.raises(ps.TrainingError, match=r"(?s)No space left.*psistar resume"):
+            train(demos, tmp_path)
+    ps.resume(tmp_path)
+    assert "not written whole" in caplog.text
+    assert kills.contents(tmp_path) == kills.contents(run.path)
 
 
 def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
@@ -124,8 +159,7 @@ def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
             train(demos, tmp_path)
     assert RunFolder(tmp_path).read_checkpoint().facts["loop"]["steps"] > 4000
     ps.resume(tmp_path)
-    assert same_weights(run.path, tmp_path)
-    assert timeless(run.path) == timeless(tmp_path)
+    assert kills.contents(tmp_path) == kills.contents(run.path)
 
 
 def test_a_loss_that_stops_being_finite_ends_the_run_with_its_last_good_checkpoint(demos, tmp_path):
@@ -145,7 +179,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(copy, caplog):
 
 def test_a_finished_run_is_left_as_it_is(run, copy):
     assert ps.resume(copy).outcome == ps.load_run(run.path).outcome
-    assert same_weights(run.path, copy)
+    assert kills.contents(copy) == kills.contents(run.path)
 
 
 def test_a_run_without_checkpoints_is_not_started_over(run, copy):

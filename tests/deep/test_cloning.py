@@ -24,7 +24,7 @@ def test_the_held_out_pairs_stop_it_from_learning_noise():
     demos, unseen = ps.Demos(rng.normal(size=(400, 8)), rng.normal(size=(400, 1))), rng.normal(size=(500, 8))
 
     def spread(validation):
-        method = ps.BC(hidden=(64,), updates=3000, weight_decay=0.0, validation=validation)
+        method = ps.BC(hidden=(64,), updates=3000, weight_decay=0.0, validation=validation, teacher=False)
         return ps.imitate(demos, method=method).policy(unseen).std()
 
     assert spread(validation=0.25) < 0.6 * spread(validation=0.0)

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 import probes
 import pytest
+from exact_twins import trained
 
 import psistar as ps
 
@@ -18,11 +19,7 @@ LEARNERS = {
 
 def last_policy(demos, env, steps, **options):
     """The policy as training leaves it, since picking the best could hide a reward of the wrong sign."""
-    loop = ps.prepare(demos, env, cloning=False, **options).loop
-    for _ in loop:
-        if loop.steps >= steps:
-            break
-    return loop.averaged
+    return trained(demos, env, steps, **options).averaged
 
 
 @pytest.mark.parametrize(

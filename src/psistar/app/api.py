@@ -12,12 +12,13 @@ from psistar.app.driver import drive
 from psistar.app.folder import PathLike, RunFolder
 from psistar.app.loading import Run, load_policy, load_reward, load_run
 from psistar.app.settings import Stored, describe, file_hash
-from psistar.app.storage import read_json, write_json
+from psistar.app.storage import write_json
 from psistar.deep.actions import Actions
 from psistar.deep.adversaries.task_reward import TaskReward
 from psistar.deep.budget import Budget
 from psistar.deep.cloning import Cloning
 from psistar.deep.dagger import DAgger
+from psistar.deep.machine import Machine
 from psistar.deep.players import Learner
 from psistar.deep.problem import Problem
 from psistar.deep.recipe import Method, Recipe, expert_learner
@@ -49,6 +50,8 @@ def prepare(
     stop_early: bool | None = None,
     seed: int = 0,
     env_kwargs: Mapping[str, Any] | None = None,
+    device: str = Machine.device,
+    workers: int | None = None,
 ) -> Training:
     """Check everything and set a run up, without training. Iterate over the result to train by hand.
 
@@ -67,6 +70,8 @@ def prepare(
         stop_early: Stop on a match or a plateau. By default, only with neither `steps` nor `seconds`.
         seed: One seed gives one result.
         env_kwargs: Keyword arguments for the task.
+        device: Where the networks are trained: "cpu", "gpu", or one of several, such as "gpu:1".
+        workers: Processes that step the task. By default one for each core if a step is slow, and else one.
     """
     started, budget = time.monotonic(), Budget(steps, seconds, stop_early)
     demos = load_demos(demos)
@@ -76,7 +81,7 @@ def prepare(
     if task:  # before thinning, since the step limit can reveal where episodes end
         demos = conform(demos, task.observation_space, task.action_space, task.step_limit)
     demos = recipe.usable(demos.thin(episodes, stride, seed), task is not None, state_only)
-    return _training(Problem.of(demos, task), recipe, budget, started)
+    return _training(Problem.of(demos, task), recipe, budget, Machine(device, workers), started)
 
 
 def imitate(
@@ -116,9 +121,12 @@ def train_expert(
     out: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    device: str = Machine.device,
+    workers: int | None = None,
 ) -> Run:
     """Reinforcement learning on the task's reward or, with `reward`, on an AIRL run's alone."""
-    training = prepare_expert(Task(env, env_kwargs), reward, learner, Budget(steps, seconds), seed)
+    budget, machine = Budget(steps, seconds), Machine(device, workers)
+    training = prepare_expert(Task(env, env_kwargs), reward, learner, budget, seed, machine)
     return launch(training, out, overwrite, progress, reward=reward)
 
 
@@ -128,15 +136,13 @@ def prepare_expert(
     learner: Learner | str,
     budget: Budget,
     seed: int,
+    machine: Machine,
     trust: bool = False,
 ) -> Training:
     recipe = Recipe(TaskReward(), expert_learner(learner, learned_reward=reward is not None), None, seed)
     budget = Budget(EXPERT_STEPS) if budget.open_ended else budget
-    return Training(
-        _expert_problem(task, reward, recipe, min(WANDER_STEPS, (budget.steps or EXPERT_STEPS) // 10), trust),
-        recipe,
-        budget,
-    )
+    wander_steps = min(WANDER_STEPS, (budget.steps or EXPERT_STEPS) // 10)
+    return Training(_expert_problem(task, reward, recipe, wander_steps, trust), recipe, budget, machine)
 
 
 def launch(
@@ -183,6 +189,8 @@ def resume(
     learner: Learner | None = None,
     trust: bool = False,
     progress: bool = True,
+    device: str = Machine.device,
+    workers: int | None = None,
 ) -> Run:
     """Go on with a run from its last checkpoint, to its own budget or to a new total of `steps` or `seconds`.
 
@@ -191,12 +199,10 @@ def resume(
     started, folder = time.monotonic(), RunFolder(run)
     stored = Stored(folder, trust)
     settings, extended = stored.values, steps is not None or seconds is not None
-    if (
-        not extended
-        and folder.result.exists()
-        and read_json(folder.result)["stopped"] not in (None, "interrupted")
-    ):
+    if not extended and (folder.read_result() or {}).get("stopped") not in (None, "interrupted"):
         return load_run(run, getattr(learner or method, "network", None), trust)
+    if not folder.begun:
+        raise InputError(f"{folder.path} was stopped before it began. Start it again with the same command.")
     budget = Budget(**settings["budget"] | ({"steps": steps, "seconds": seconds} if extended else {}))
     parts = method or stored.part("method"), learner or stored.part("learner"), stored.part("cloning")
     recipe = Recipe(*parts, settings["seed"])
@@ -205,7 +211,8 @@ def resume(
         task = (
             held.enter_context(closing(stored.task(env, dict(env_kwargs or {})))) if settings["env"] else None
         )
-        training = _training(_stored_problem(stored, task, recipe), recipe, budget, started)
+        problem = _stored_problem(stored, task, recipe)
+        training = _training(problem, recipe, budget, Machine(device, workers), started)
         if checkpoint := folder.read_checkpoint():
             training.restore(checkpoint)
         elif training.loop and folder.read_metrics():
@@ -217,12 +224,12 @@ def resume(
         return drive(training, settings, folder, progress)
 
 
-def _training(problem: Problem, recipe: Recipe, budget: Budget, started: float) -> Training:
+def _training(problem: Problem, recipe: Recipe, budget: Budget, machine: Machine, started: float) -> Training:
     method, oracle = recipe.method, None
     if isinstance(method, DAgger) and isinstance(method.expert, str | Path) and not names_code(method.expert):
         oracle = load_policy(method.expert)
         recipe = replace(recipe, method=replace(method, expert=str(Path(method.expert).resolve())))
-    return Training(problem, recipe, budget, started, oracle)
+    return Training(problem, recipe, budget, machine, started, oracle)
 
 
 def _stored_problem(stored: Stored, task: Task | None, recipe: Recipe) -> Problem:
@@ -238,7 +245,7 @@ def _stored_problem(stored: Stored, task: Task | None, recipe: Recipe) -> Proble
             f"{source} has changed since this run began. Start a new run to learn from it as it is now, "
             "or move it away to go on with the run's own copy of the demonstrations."
         )
-    problem = Problem.of(load_demos(stored.folder.demos, max_gb=float("inf")), task)
+    problem = Problem.of(stored.folder.read_demos(), task)
     if problem.demos is None or problem.demos.digest() != about["sha256"]:
         raise InputError(
             f"{stored.folder.demos} or the task has changed since this run began. Start a new run."

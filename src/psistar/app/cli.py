@@ -2,7 +2,8 @@
 
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from psistar.errors import PsistarError
 
@@ -10,6 +11,7 @@ COMMANDS = {
     "demo": "learn Hopper from a few shipped episodes",
     "train": "learn a policy from demonstrations",
     "resume": "go on with a run that was stopped",
+    "sweep": "train a grid of settings and seeds, here or on a cluster",
     "eval": "play a run's policy on its task",
     "expert": "train an agent on the task's reward, or on a learned one",
     "record": "record demonstrations from a run or a Python callable",
@@ -35,9 +37,15 @@ def main(argv: Sequence[str] | None = None) -> None:
     elif command not in COMMANDS:
         sys.exit(f"psistar: there is no command {command!r}.\n\n{usage()}")
     else:
-        try:
+        with reporting_errors(command):
             importlib.import_module(f"psistar.app.commands.{command}").main(arguments)
-        except (PsistarError, OSError) as error:
-            sys.exit(f"psistar {command}: {error}")
-        except KeyboardInterrupt:
-            sys.exit(130)
+
+
+@contextmanager
+def reporting_errors(command: str) -> Iterator[None]:
+    try:
+        yield
+    except (PsistarError, OSError) as error:
+        sys.exit(f"psistar {command}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -92,7 +92,8 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
     except (TrainingError, OSError) as error:
         if folder and (folder.checkpoint.exists() or folder.previous_checkpoint.exists()):
             raise TrainingError(
-                f"{error}\nThe best policy and the last good checkpoint are in {folder.path}."
+                f"{error}\nThe best policy and the last good checkpoint are in {folder.path}. "
+                f"When the cause is gone, go on with: psistar resume {folder.path}"
             ) from error
         raise
     finally:

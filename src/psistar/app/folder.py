@@ -2,21 +2,20 @@
 
 import json
 import logging
+import math
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from psistar.app.storage import Damaged, read_json, read_snapshot, write_snapshot
 from psistar.deep.snapshot import Snapshot
+from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
-from psistar.files import SCRATCH_PREFIX, replacing
+from psistar.files import held_alone, replacing
 
-FORMAT = 1
+FORMAT = 2
 
 PathLike = str | os.PathLike[str]
 
@@ -34,6 +33,7 @@ class RunFolder:
         self.demos = self.path / "demos.npz"
         self.played = self.path / "played.npz"
         self.labels = self.path / "labels.npz"
+        self.evaluation = self.path / "evaluation.json"
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
 
@@ -54,7 +54,7 @@ class RunFolder:
             is_run = False
         if not is_run:
             raise InputError(f"{contents[0]} exists, and a run would replace it. Choose another --out.")
-        if not overwrite:
+        if self.begun and not overwrite:
             raise InputError(
                 f"{self.path} already holds a run. Go on with `psistar resume {self.path}`, "
                 "choose another --out, or pass --overwrite."
@@ -64,21 +64,13 @@ class RunFolder:
         for path in self._contents():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Hold the folder against every other process. The lock goes when its process does."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"another process is writing to {self.path}. Stop it, or wait for it.") from None
-        try:
-            for abandoned in self.path.glob(f"{SCRATCH_PREFIX}*"):
-                shutil.rmtree(abandoned, ignore_errors=True)
-            yield
-        finally:
-            lock.release()
+    def writing(self, wait: bool = False) -> AbstractContextManager[None]:
+        return held_alone(self.path, wait)
+
+    @property
+    def begun(self) -> bool:
+        """False also for a run that was killed with only its settings written, which holds no work."""
+        return self.settings.exists() and self._contents() != [self.settings]
 
     def read_settings(self) -> dict[str, Any]:
         if not self.settings.is_file():
@@ -86,11 +78,17 @@ class RunFolder:
             raise InputError(f"{self.path} {problem}. Give the folder that was passed to --out.")
         settings = read_json(self.settings)
         version = settings.get("format") if isinstance(settings, dict) else None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(
-                f"{self.path} has run format {version}, and this psistar reads {FORMAT}. Upgrade psistar."
+                f"{self.path} has run format {version}, and this psistar reads 1 to {FORMAT}. Upgrade it."
             )
-        return settings
+        return _from_format_1(settings) if version == 1 else settings
+
+    def read_result(self) -> dict[str, Any] | None:
+        return read_json(self.result) if self.result.exists() else None
+
+    def read_demos(self) -> Demos:
+        return load_demos(self.demos, max_gb=math.inf)
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """Every whole row: a process that was killed may have left part of one."""
@@ -105,22 +103,28 @@ class RunFolder:
             draft.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
 
     def write_checkpoint(self, snapshot: Snapshot) -> None:
+        # The older one goes first: on a full disk that makes the room, and the newer one stays whole.
         if self.checkpoint.exists():
             self.checkpoint.replace(self.previous_checkpoint)
         write_snapshot(self.checkpoint, snapshot)
 
     def read_checkpoint(self) -> Snapshot | None:
         """The last whole checkpoint, or None if none was ever written."""
-        if self.checkpoint.exists():
-            try:
-                return read_snapshot(self.checkpoint)
-            except Damaged:
-                if not self.previous_checkpoint.exists():
-                    raise
-                snapshot = read_snapshot(self.previous_checkpoint)
-                logging.getLogger("psistar").warning(
-                    "%s is damaged: going on from the one before.", self.checkpoint
-                )
-                self.checkpoint.unlink()
-                return snapshot
-        return read_snapshot(self.previous_checkpoint) if self.previous_checkpoint.exists() else None
+        if not self.previous_checkpoint.exists():
+            return read_snapshot(self.checkpoint) if self.checkpoint.exists() else None
+        try:
+            return read_snapshot(self.checkpoint)
+        except (Damaged, FileNotFoundError):
+            snapshot = read_snapshot(self.previous_checkpoint)
+        state = "is damaged" if self.checkpoint.exists() else "was not written whole"
+        logging.getLogger("psistar").warning("%s %s: going on from the one before.", self.checkpoint, state)
+        self.checkpoint.unlink(missing_ok=True)
+        return snapshot
+
+
+def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those runs cloned without a teacher, and go on so."""
+    for part in (settings["method"], settings["cloning"]):
+        if part and part["name"] in ("bc", "cloning"):
+            part["settings"]["teacher"] = False
+    return settings | {"format": 2}

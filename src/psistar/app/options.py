@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import tyro
 
+from psistar.deep.machine import Machine
 from psistar.deep.usercode import Code
 from psistar.errors import InputError
 
@@ -86,7 +87,25 @@ class TaskOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions(TaskOptions):
+class TrustOption:
+    trust: Switch = False
+    """Import whatever code a stored run's settings name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class MachineOptions:
+    device: str = Machine.device
+    """Where the networks are trained: cpu, gpu, or one of several, such as gpu:1."""
+    workers: int | None = None
+    """Processes that step the task. By default one for each core if a step is slow, and else just one."""
+
+    @property
+    def machine(self) -> Machine:
+        return Machine(self.device, self.workers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(MachineOptions, TaskOptions):
     """The flags of a command that starts a run."""
 
     out: str

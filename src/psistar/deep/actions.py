@@ -5,7 +5,7 @@ import gymnasium as gym
 import jax
 import numpy as np
 
-from psistar.deep.arrays import Array, clip, namespace
+from psistar.deep.arrays import Array, Module, clip, namespace
 from psistar.deep.distributions import factors
 from psistar.deep.fields import Field
 from psistar.errors import InputError
@@ -14,7 +14,7 @@ SLACK = 3.0
 """A policy may use this many times the demonstrated range of an action, within the task's bounds."""
 
 
-class Actions(eqx.Module):
+class Actions(Module):
     field: Field = eqx.field(static=True)
     low: Array
     high: Array
@@ -32,6 +32,11 @@ class Actions(eqx.Module):
             return cls(Field.of("action", space), np.zeros(0, np.float32), np.zeros(0, np.float32))
         field = Field("action", "real", tuple(map(int, space.shape)), str(space.dtype))
         return cls(field, *_working_range(space, demonstrated, whole_range))
+
+    @property
+    def middle(self) -> np.ndarray:
+        """A harmless action: the centre of the range, or the first choice."""
+        return self.decode(np.zeros((1, self.field.width), np.float32))[0]
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """(N, *shape) in the task's units to (N, width)."""

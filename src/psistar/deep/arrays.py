@@ -14,6 +14,12 @@ Array = Any
 Tree = TypeVar("Tree")
 
 
+class Module(eqx.Module):
+    """Without Equinox's wrapping of each method as a tree, which would take most of an action's time."""
+
+    __getattribute__ = object.__getattribute__
+
+
 def namespace(array: Array) -> Any:
     return array.__array_namespace__()
 

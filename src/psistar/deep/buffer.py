@@ -11,6 +11,7 @@ import numpy as np
 from psistar.deep.arrays import Array
 from psistar.deep.encoder import Encoder
 from psistar.deep.envs import Leaves
+from psistar.deep.fields import Field
 from psistar.deep.snapshot import Snapshot
 
 RECENCY = 3
@@ -65,6 +66,16 @@ class Buffer(eqx.Module):
         rounds = max(1, min(math.ceil(steps / like.terminated.size), MOST_BYTES // round_bytes))
         rows = jax.tree.map(lambda leaf: np.zeros((rounds * len(leaf), *leaf.shape[1:]), leaf.dtype), like)
         return cls(rows, encoder, np.zeros((), np.int32), np.zeros((), np.float32))
+
+    @classmethod
+    def of_pairs(cls, states: np.ndarray, actions: np.ndarray) -> "Buffer":
+        """Of states that are encoded already."""
+        count, width = states.shape
+        field, zeros = Field("state", "real", (width,), "float32"), np.zeros(width, np.float32)
+        rows = Transitions({field.path: states[:, None]}, actions[:, None], None, np.zeros((count, 1), bool))
+        return cls(
+            rows, Encoder((field,), zeros, zeros + 1), np.array(count, np.int32), np.zeros((), np.float32)
+        )
 
     @classmethod
     def refilled(cls, held: Transitions, written: int, length: int, steps: int, encoder: Encoder) -> "Buffer":

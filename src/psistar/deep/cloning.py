@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import equinox as eqx
 import jax
@@ -14,6 +14,8 @@ import optax
 from psistar.deep.arrays import Array, require_finite, to_numpy
 from psistar.deep.buffer import Batch, Buffer
 from psistar.deep.descent import Trained, scan
+from psistar.deep.fields import Field
+from psistar.deep.lessons import Lessons, can_teach, teach
 from psistar.deep.networks import Activation
 from psistar.deep.policy import Actor, Architecture
 from psistar.deep.ranges import Checked
@@ -22,6 +24,8 @@ from psistar.deep.usercode import Code
 UPDATES_PER_EPOCH = 100
 """Updates between two looks at the validation loss."""
 MOST_VALIDATION_ROWS = 2048
+MOST_TAUGHT_UPDATES = 4000
+"""Imagined pairs are too many to overfit, so held-out ones would never end the search."""
 
 
 def cloning_loss(actor: Actor, batch: Batch) -> Array:
@@ -37,7 +41,7 @@ class Fit(NamedTuple):
 class Cloning(Checked):
     """Supervised learning of the expert's actions."""
 
-    learning_rate: float = 2e-3
+    learning_rate: float = 4e-3
     """AdamW's step size."""
     weight_decay: float | None = None
     """AdamW's weight decay. By default it is 1 up to 200 pairs, and falls with the root of their number."""
@@ -50,19 +54,29 @@ class Cloning(Checked):
     patience: int = 2000
     """Updates without a lower validation loss after which the search ends."""
 
+    teacher: bool = True
+    """Where continuous actions are scarce, also clone a Gaussian process's guesses around the pairs."""
+
+    def lessons(self, expert: Buffer, actions: Field, seed: int, device: Any) -> Lessons:
+        """What to clone: the demonstrations, among many imagined pairs where a teacher can help."""
+        if self.teacher and actions.kind == "real" and can_teach(expert):
+            return jax.device_put(teach(to_numpy(expert), np.random.default_rng([seed, 3])), device)
+        return jax.device_put(Lessons(expert), device)
+
     def fit(
         self,
         actor: Actor,
-        expert: Buffer,
+        lessons: Lessons,
         rng: np.random.Generator,
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> Fit:
         """Train until the held-out pairs show overfitting, then briefly on all pairs at a falling rate."""
+        expert, taught = lessons.pairs, lessons.error is not None
         order = rng.permutation(expert.capacity)
+        updates = min(self.updates, MOST_TAUGHT_UPDATES) if taught else self.updates
         held_out = min(int(self.validation * len(order)), MOST_VALIDATION_ROWS)
         training, validation = order[held_out:], order[: held_out or MOST_VALIDATION_ROWS]
         decay = min(1, math.sqrt(200 / len(order))) if self.weight_decay is None else self.weight_decay
-        expert = jax.device_put(expert)
 
         def epoch(
             trained: Trained[Actor], pool: np.ndarray, rate: float
@@ -72,7 +86,7 @@ class Cloning(Checked):
 
         trained = kept = Trained.start(actor, optax.adamw(self.learning_rate))
         least, least_at, kept_at = np.full(len(validation), np.inf), 0, 0
-        for at in range(1, 1 + math.ceil(self.updates / UPDATES_PER_EPOCH)):
+        for at in range(1, 1 + math.ceil(updates / UPDATES_PER_EPOCH)):
             trained, _, losses = epoch(trained, training, self.learning_rate)
             losses = np.asarray(losses)
             if losses.mean() < least.mean():
@@ -85,9 +99,9 @@ class Cloning(Checked):
             kept, loss, _ = epoch(kept, order, rate)
             if out_of_time():
                 break
-        metrics = {"cloning_loss": float(loss)} | (
-            {"validation_loss": float(least.mean())} if held_out else {}
-        )
+        metrics = {"cloning_loss": float(loss)}
+        if taught or held_out:
+            metrics["validation_loss"] = float(lessons.error if taught else least.mean())
         require_finite(kept.model, metrics)
         # Only the network learns here; weight decay alone would have moved the spread.
         return Fit(dataclasses.replace(actor, network=to_numpy(kept.model.network)), metrics)

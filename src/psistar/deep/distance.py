@@ -1,13 +1,14 @@
 """How far some episodes are from the expert's occupancy. No reward is involved.
 
     distance = energy distance between the live (state, action) pairs
-             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · max(0, δ² − 1)
+             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · δ
 
 m is the share of the horizon that is left after a termination, and δ the largest shift of a column's mean.
 The energy distance is in units of the mean distance between two demonstrated pairs. What the expert's own
-variety would add to so small a sample is subtracted, so a perfect copy scores about 0.
+variety would add to so small a sample is subtracted from each term, so a perfect copy scores about 0.
 """
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from psistar.demos.spaces import leaves
 MOST_POINTS = 800
 ABSORBED_WEIGHT = 5.0
 SHIFT_WEIGHT = 0.03
+CHANCE_SHIFT = 2.7
+"""Standard errors by which some column's mean may differ by chance."""
 
 MATCHED = 0.004
 """A distance this small ends a run that has no budget."""
@@ -39,6 +42,8 @@ class Cloud(NamedTuple):
     """Mean distance between two of its points."""
     variety: float
     """How much further apart points are when they come from different episodes."""
+    drift: np.ndarray
+    """The variance of each column's mean from one episode to another."""
 
 
 class Comparison(NamedTuple):
@@ -46,6 +51,8 @@ class Comparison(NamedTuple):
     """Of the distance. Chance can take it below 0, and it still ranks policies there."""
     ending_rate: float | None = None
     """The expert's terminations per step, as these episodes suggest where the demonstrations do not say."""
+    noise: float = 0.0
+    """How far chance may have moved the estimate."""
 
     @property
     def distance(self) -> float:
@@ -67,10 +74,12 @@ class Reference:
         assert demos is not None
         self._problem, self._with_actions = problem, demos.actions is not None
         episodes = demos.episodes
-        rows = episodes.rows if episodes else np.array([len(demos)])
+        # Bare pairs come from at least as many episodes as they would fill, and are often still in order.
+        stretches = np.array_split(np.arange(len(demos)), max(1, round(len(demos) / problem.limit)))
+        rows = episodes.rows if episodes else np.array([len(stretch) for stretch in stretches])
         self._expert = self._cloud(leaves(demos.observations), demos.actions, rows)
         self._unit = self._expert.within or 1.0
-        self._episodes = len(episodes) if episodes else 0
+        self._episodes = len(rows)
         self.ends_known = bool(episodes and (episodes.ends != End.UNKNOWN).any())
         self.horizon, self._absorbed = problem.limit, np.zeros(1)
         if episodes and self.ends_known:
@@ -89,22 +98,28 @@ class Reference:
         energy = (
             2 * distances(self._expert.points, learner.points).mean() - self._expert.within - learner.within
         )
-        sampling = 1 / len(episodes) + (1 / self._episodes if self._episodes else 0)
+        sampling = 1 / len(episodes) + 1 / self._episodes
         # With too few demonstrations to show the expert's variety, only the learner's own is known.
-        excess = self._expert.variety * sampling if self._episodes > 2 else learner.variety / len(episodes)
-        # Among many columns, the energy distance hardly notices one that is far off, such as a heading.
-        shift = np.abs(self._expert.points.mean(axis=0) - learner.points.mean(axis=0)).max()
-        live = (energy - excess) / self._unit + SHIFT_WEIGHT * max(0.0, shift**2 - 1)
+        varied, share = (self._expert, sampling) if self._episodes > 2 else (learner, 1 / len(episodes))
+        excess = varied.variety * share / self._unit
+        live = energy / self._unit - excess + SHIFT_WEIGHT * self._shift(learner, varied.drift * share)
 
         if (
             not self.ends_known
             and live < 3 * POOR
             and self._end_as_the_expert_would(learner, lengths, terminated)
         ):
-            return Comparison(float(live), float(terminated.sum() / lengths.sum()))
+            return Comparison(float(live), float(terminated.sum() / lengths.sum()), excess)
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
         noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
-        return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)))
+        return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), None, excess)
+
+    def _shift(self, learner: Cloud, drift: np.ndarray) -> float:
+        """δ. Among many columns, the energy distance hardly notices one that is off, such as the speed."""
+        expert = self._expert.points
+        chance = drift + expert.var(axis=0) * (1 / len(expert) + 1 / len(learner.points))
+        squares = (expert.mean(axis=0) - learner.points.mean(axis=0)) ** 2
+        return math.sqrt(max(0.0, (squares - np.minimum(CHANCE_SHIFT**2 * chance, 1)).max()))
 
     def _end_as_the_expert_would(self, learner: Cloud, lengths: np.ndarray, terminated: np.ndarray) -> bool:
         """Whether these ends are of the expert's kind, and not falls.
@@ -134,8 +149,11 @@ class Reference:
         between = distances(points, points)
         starts = np.unique(np.searchsorted(rows, np.cumsum(lengths) - lengths))
         graininess = _graininess(between)
-        variety = _variety(between, starts[starts < len(rows)], graininess)
-        return Cloud(points, rows, between.mean(dtype=float) + graininess, variety)
+        starts = starts[starts < len(rows)]
+        means = np.add.reduceat(points, starts) / np.diff(starts, append=len(rows))[:, None]
+        drift = means.var(axis=0) * len(starts) / max(1, len(starts) - 1)
+        within, variety = between.mean(dtype=float) + graininess, _variety(between, starts, graininess)
+        return Cloud(points, rows, within, variety, drift)
 
 
 def _graininess(between: np.ndarray) -> float:

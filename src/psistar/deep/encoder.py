@@ -4,7 +4,7 @@ import equinox as eqx
 import gymnasium as gym
 import numpy as np
 
-from psistar.deep.arrays import Array, clip, namespace
+from psistar.deep.arrays import Array, Module, clip, namespace
 from psistar.deep.envs import Leaves
 from psistar.deep.fields import Field
 from psistar.demos.spaces import leaf_spaces
@@ -22,7 +22,7 @@ MOST_VALUES = 20_000_000
 """Statistics are taken from evenly spaced rows that hold at most this many values."""
 
 
-class Encoder(eqx.Module):
+class Encoder(Module):
     """Frozen once made, so that both sides of every comparison are measured alike."""
 
     fields: tuple[Field, ...] = eqx.field(static=True)

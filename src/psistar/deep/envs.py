@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from psistar.deep.crew import Calls, Crew, Verb, observation_of
 from psistar.demos.arrays import BARE
 from psistar.demos.spaces import leaf_spaces, leaves
 from psistar.errors import PsistarError, TrainingError
@@ -53,13 +54,13 @@ def new_seeds(rng: np.random.Generator, count: int) -> list[int]:
 class ListEnvs:
     """Plain environments. Every episode has its own seed, so replaying its actions restores it."""
 
-    def __init__(self, envs: list[gym.Env], limit: int) -> None:
-        self.count, self.steps = len(envs), 0
-        self._envs, self._limit = envs, limit
-        self._spaces = leaf_spaces(envs[0].observation_space)
+    def __init__(self, crew: Crew, numbers: range, space: gym.Space, limit: int) -> None:
+        self.count, self.steps = len(numbers), 0
+        self._crew, self._numbers, self._limit = crew, numbers, limit
+        self._spaces = leaf_spaces(space)
         self.observations = _blank(self._spaces, self.count)
         self._seeds = [0] * self.count
-        self._histories: list[list[np.ndarray]] = [[] for _ in envs]
+        self._histories: list[list[np.ndarray]] = [[] for _ in numbers]
         self._active = np.zeros(self.count, bool)
         self._reseed: np.random.Generator | None = None
 
@@ -67,29 +68,27 @@ class ListEnvs:
         self._reseed = reseed
         self._active = np.arange(self.count) < len(seeds)
         self.observations = _blank(self._spaces, self.count)
-        with _blame_the_task():
-            for index, seed in enumerate(seeds):
-                self._begin(index, seed)
+        with blame_the_task():
+            self._begin(dict(enumerate(seeds)))
         _require_finite(self.observations)
 
     def step(self, actions: np.ndarray) -> Step:
         after, reward = _blank(self._spaces, self.count), np.zeros(self.count)
         terminated, ended, real = np.zeros(self.count, bool), np.zeros(self.count, bool), self._active
-        with _blame_the_task():
-            for index in real.nonzero()[0].tolist():
-                history, action = self._histories[index], actions[index]
-                history.append(action)
-                observation, reward[index], finished, cut, _ = self._envs[index].step(action)
-                self.steps += 1
+        with blame_the_task():
+            answers = self._call("step", {index: actions[index] for index in real.nonzero()[0].tolist()})
+            self.steps += len(answers)
+            for index, (observation, paid, finished, cut) in answers.items():
+                history, reward[index] = self._histories[index], paid
+                history.append(actions[index])
                 _write(after, index, observation)
                 if finished or cut or len(history) >= self._limit:
                     terminated[index], ended[index] = finished, True
             self.observations = {path: leaf.copy() for path, leaf in after.items()}
             if self._reseed is None:
                 self._active = real & ~ended
-            else:
-                for index in ended.nonzero()[0].tolist():
-                    self._begin(index, *new_seeds(self._reseed, 1))
+            elif over := ended.nonzero()[0].tolist():
+                self._begin({index: new_seeds(self._reseed, 1)[0] for index in over})
         _require_finite(after)
         return Step(after, reward, terminated, ended, real)
 
@@ -103,19 +102,25 @@ class ListEnvs:
     def restore(self, snapshot: dict[str, np.ndarray], reseed: np.random.Generator) -> bool:
         self.reset(snapshot["seeds"].tolist(), reseed)
         histories = np.split(snapshot["actions"], np.cumsum(snapshot["lengths"])[:-1])
-        with _blame_the_task():
-            for index, history in enumerate(histories):
-                for action in history:
-                    observation, _, finished, cut, _ = self._envs[index].step(action)
+        with blame_the_task():
+            for time in range(snapshot["lengths"].max()):
+                actions = {index: each[time] for index, each in enumerate(histories) if time < len(each)}
+                for index, (observation, _, finished, cut) in self._call("step", actions).items():
                     if finished or cut:  # the task is not deterministic under its seed
                         return False
                     _write(self.observations, index, observation)
-                self._histories[index] = list(history)
+        self._histories = [list(history) for history in histories]
         return True
 
-    def _begin(self, index: int, seed: int) -> None:
-        self._seeds[index], self._histories[index] = seed, []
-        _write(self.observations, index, _observation_of(self._envs[index].reset(seed=seed)))
+    def _begin(self, seeds: dict[int, int]) -> None:
+        for index, observation in self._call("reset", seeds).items():
+            self._seeds[index], self._histories[index] = seeds[index], []
+            _write(self.observations, index, observation)
+
+    def _call(self, verb: Verb, calls: Calls) -> dict[int, Any]:
+        first = self._numbers.start
+        answers = self._crew.call(verb, {first + index: given for index, given in calls.items()})
+        return {number - first: answer for number, answer in answers.items()}
 
 
 class VectorEnvs:
@@ -133,12 +138,12 @@ class VectorEnvs:
 
     def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
         self._resetting = np.zeros(self.count, bool)
-        with _blame_the_task():
-            self.observations = self._copy(_observation_of(self._env.reset(seed=seeds[0])))
+        with blame_the_task():
+            self.observations = self._copy(observation_of(self._env.reset(seed=seeds[0])))
 
     def step(self, actions: np.ndarray) -> Step:
         real = ~self._resetting
-        with _blame_the_task():
+        with blame_the_task():
             observations, reward, terminated, truncated, info = self._env.step(actions)
             ended = np.logical_or(terminated, truncated)
             self.observations, after = self._copy(observations), self._copy(observations)
@@ -182,12 +187,6 @@ def as_stored(batch: Leaves) -> Any:
     return batch[BARE] if list(batch) == [BARE] else batch
 
 
-def _observation_of(reset: Any) -> Any:
-    if not (isinstance(reset, tuple) and len(reset) == 2 and isinstance(reset[1], dict)):
-        raise TrainingError("the task's reset must return (observation, info), as Gymnasium's do.")
-    return reset[0]
-
-
 def _blank(spaces: dict[str, gym.Space], count: int) -> Leaves:
     return {path: np.zeros((count, *(space.shape or ())), space.dtype) for path, space in spaces.items()}
 
@@ -204,7 +203,7 @@ def _require_finite(observations: Leaves) -> None:
 
 
 @contextmanager
-def _blame_the_task() -> Iterator[None]:
+def blame_the_task() -> Iterator[None]:
     try:
         yield
     except PsistarError:

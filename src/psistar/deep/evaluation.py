@@ -95,6 +95,8 @@ def play_task(
             actions = policy(shaped, rng if sample else None).reshape(envs.count, *(space.shape or ()))
             return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
 
+        if episodes > 1:
+            task.spread(act(envs.observations)[0])
         return play(act, envs, range(seed, seed + episodes), limit)
     # One episode at a time, since a controller may keep state from step to step.
     envs = task.envs(1, limit)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 
 from psistar.deep.arrays import named_arrays, with_arrays
-from psistar.deep.distance import CLOSE, POOR, Comparison, Reference
+from psistar.deep.distance import MATCHED, POOR, Comparison, Reference
 from psistar.deep.envs import Leaves, new_seeds
 from psistar.deep.policy import Policy
 from psistar.deep.problem import Problem
 from psistar.deep.rollout import Episode, play
 from psistar.deep.snapshot import Snapshot
 
-RUNGS = ((2, POOR), (4, CLOSE), (8, -math.inf))
+RUNGS = ((2, POOR), (4, POOR), (8, MATCHED), (16, -math.inf))
 """(episodes, distance): a check goes on to the next rung while it beats both that distance and the best."""
 RUNG_HORIZON = 1000
 """Tasks with shorter episodes get more of them on each rung."""
@@ -31,6 +31,8 @@ class Check(NamedTuple):
     ending_rate: float | None
     steps: int
     """Environment steps of the whole run, when this check ended."""
+    noise: float = 0.0
+    """How far chance may have moved the estimate."""
 
     @property
     def distance(self) -> float:
@@ -101,15 +103,14 @@ class Judge:
                     episodes += play(act, self._envs, new_seeds(self._rng, more), self.horizon)
             if not episodes:
                 return None
-            estimate, ending_rate = self._compare(episodes)
+            estimate, ending_rate, noise = self._compare(episodes)
             # A check that was cut short displaces no policy that was seen for longer.
             trusted = len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
             if len(episodes) < wanted or estimate >= min(threshold, to_beat):
                 break
         length = float(np.mean([len(episode.actions) for episode in episodes]))
-        check = Check(
-            estimate, len(episodes), length, mean_return(episodes), ending_rate, other_steps + self.steps
-        )
+        steps = other_steps + self.steps
+        check = Check(estimate, len(episodes), length, mean_return(episodes), ending_rate, steps, noise)
         if trusted and estimate < to_beat:
             self.best, self.best_policy, self.best_episodes = check, policy, episodes
         return check

@@ -14,6 +14,7 @@ from psistar.deep.buffer import Batch, Buffer, Transitions
 from psistar.deep.cloning import Cloning, cloning_loss
 from psistar.deep.descent import move_toward
 from psistar.deep.inverse import InverseModel
+from psistar.deep.lessons import Lessons
 from psistar.deep.players import Adversary, Game, Learner, Metrics
 from psistar.deep.policy import Actor, Policy
 from psistar.deep.problem import Problem
@@ -35,6 +36,7 @@ def play_round(
     game: Game,
     players: Players,
     expert: Buffer,
+    lessons: Lessons | None,
     buffer: Buffer,
     key: jax.Array,
 ) -> tuple[Players, Metrics]:
@@ -54,8 +56,9 @@ def play_round(
     def supervised(actor: Actor, key: jax.Array) -> Array:
         if cloning is None:
             return 0.0
-        batch = expert.sample(key, cloning.batch_size)
-        return cloning_loss(actor, inverse.label(batch) if inverse else batch)
+        pairs, _, weight = lessons or Lessons(expert)
+        batch = pairs.sample(key, cloning.batch_size)
+        return weight * cloning_loss(actor, inverse.label(batch) if inverse else batch)
 
     learning, learner_metrics = learner.update(players.learner, keys[2], buffer, reward, supervised)
     return Players(learning, judging, inverse), metrics | learner_metrics
@@ -71,6 +74,7 @@ class Loop:
         learner: Learner,
         cloning: Cloning | None,
         seed: int,
+        device: Any,
         relabel: Callable[[Transitions], Transitions] | None = None,
     ) -> None:
         assert problem.task is not None
@@ -96,7 +100,8 @@ class Loop:
                 cloning = None
             elif actionless and cloning:
                 inverse = InverseModel.create(self._rng, self.policy, expert)
-        self._cloning, self._expert = cloning, expert
+        self._seed = seed
+        self._cloning, self._device, self._expert = cloning, device, jax.device_put(expert, device)
         self.players = Players(
             learner.init(self._rng, self.policy), adversary.init(self._rng, self.game, expert), inverse
         )
@@ -108,11 +113,17 @@ class Loop:
     def steps(self) -> int:
         return self._collector.envs.steps
 
+    @functools.cached_property
+    def _lessons(self) -> Lessons | None:
+        if self._cloning is None or self.players.inverse:
+            return None
+        return self._cloning.lessons(self._expert, self.policy.actions.field, self._seed, self._device)
+
     def warm_start(self, out_of_time: Callable[[], bool] = lambda: False) -> dict[str, float]:
         """Clone the expert, where cloning is on and there are actions to clone."""
-        if self._cloning is None or self.players.inverse:
+        if self._cloning is None or self._lessons is None:
             return {}
-        actor, metrics = self._cloning.fit(self.policy.actor, self._expert, self._rng, out_of_time)
+        actor, metrics = self._cloning.fit(self.policy.actor, self._lessons, self._rng, out_of_time)
         self.policy = self.averaged = self.policy.with_actor(actor)
         self.players = self.players._replace(learner=self.learner.init(self._rng, self.policy))
         return metrics
@@ -137,16 +148,20 @@ class Loop:
 
     def assume_ending_rate(self, rate: float) -> None:
         """Set how often the expert terminates, for demonstrations that do not say."""
-        self._expert = dataclasses.replace(self._expert, ending_rate=np.array(rate, np.float32))
+        placed = jax.device_put(np.array(rate, np.float32), self._device)
+        self._expert = dataclasses.replace(self._expert, ending_rate=placed)
 
     def _start_update(self, fresh: Transitions) -> None:
         if self._buffer is None:
             self._buffer = Buffer.empty(fresh, self.schedule.memory, self.policy.encoder)
-        if self._expert and isinstance(self._expert.written, np.ndarray):
-            self._expert = jax.device_put(self._expert)
-        key = self._rng.integers(2**32, size=2, dtype=np.uint32)
+        key = self._rng.integers(2**32, size=1, dtype=np.uint32)
         arrays, rest = eqx.partition(self.players, eqx.is_array)
-        arrays, self._buffer, self._pending = self._update(arrays, self._expert, self._buffer, fresh, key)
+        if isinstance(self._buffer.written, np.ndarray):  # new or restored; updates leave it all in place
+            arrays, self._buffer = jax.device_put((arrays, self._buffer), self._device)
+        lessons = None if self._relabel else self._lessons  # the expert's own labels beat any guesses
+        arrays, self._buffer, self._pending = self._update(
+            arrays, self._expert, lessons, self._buffer, fresh, key
+        )
         self.players = eqx.combine(arrays, rest)
 
     def _finish_update(self) -> dict[str, float]:
@@ -162,9 +177,17 @@ class Loop:
         rest = eqx.filter(self.players, eqx.is_array, inverse=True)
         move = functools.partial(play_round, self.learner, self.adversary, self._cloning, self.game)
 
-        def update(arrays: Players, expert: Buffer, buffer: Buffer, fresh: Transitions, key: Array) -> Any:
+        def update(
+            arrays: Players,
+            expert: Buffer,
+            lessons: Lessons | None,
+            buffer: Buffer,
+            fresh: Transitions,
+            key: Array,
+        ) -> Any:
             buffer = buffer.add(fresh)
-            players, metrics = move(eqx.combine(arrays, rest), expert, buffer, jax.random.wrap_key_data(key))
+            key = jax.random.wrap_key_data(key, impl="philox2x32")  # it compiles much faster than the default
+            players, metrics = move(eqx.combine(arrays, rest), expert, lessons, buffer, key)
             return eqx.filter(players, eqx.is_array), buffer, metrics
 
         return jax.jit(update, donate_argnames="buffer")

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import equinox as eqx
 import numpy as np
 
-from psistar.deep.arrays import Array, namespace
+from psistar.deep.arrays import Array, Module, namespace
 from psistar.deep.distributions import factors
 from psistar.deep.encoder import Layout
 from psistar.deep.usercode import Code, resolve
@@ -16,7 +16,7 @@ from psistar.deep.usercode import Code, resolve
 Activation = Literal["relu", "tanh"]
 
 
-class Dense(eqx.Module):
+class Dense(Module):
     weight: Array
     bias: Array
 
@@ -29,7 +29,7 @@ class Dense(eqx.Module):
         return x @ self.weight + self.bias
 
 
-class Convolutions(eqx.Module):
+class Convolutions(Module):
     """Convolutions whose stride equals their kernel. Each is one matrix product, which is fast on a CPU."""
 
     layers: tuple[Dense, ...]
@@ -62,7 +62,7 @@ class Convolutions(eqx.Module):
         return xp.reshape(x, (-1, self.outputs))
 
 
-class Network(eqx.Module):
+class Network(Module):
     """(N, inputs) to (N, outputs)."""
 
     torsos: tuple[Convolutions | None, ...]
@@ -84,7 +84,7 @@ class Network(eqx.Module):
         return self.layers[-1](x)
 
 
-class OwnNetwork(eqx.Module):
+class OwnNetwork(Module):
     """A user's Equinox module, which need not run on NumPy."""
 
     module: Any

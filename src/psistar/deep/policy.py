@@ -9,7 +9,7 @@ import equinox as eqx
 import numpy as np
 
 from psistar.deep.actions import Actions
-from psistar.deep.arrays import Array, namespace, with_arrays
+from psistar.deep.arrays import Array, Module, namespace, with_arrays
 from psistar.deep.distributions import Categorical, Distribution, Gaussian
 from psistar.deep.encoder import Encoder
 from psistar.deep.envs import Leaves
@@ -30,7 +30,7 @@ class Architecture:
     """SAC's Gaussian: passed through tanh, with a spread that depends on the state."""
 
 
-class Actor(eqx.Module):
+class Actor(Module):
     """The part of a policy that learns: from encoded states to π(·|s)."""
 
     network: Any
@@ -50,7 +50,7 @@ class Actor(eqx.Module):
         return Gaussian(outputs[:, :width], log_std, squashed=True)
 
 
-class Policy(eqx.Module):
+class Policy(Module):
     encoder: Encoder
     actor: Actor
     actions: Actions

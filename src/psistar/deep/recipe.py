@@ -13,7 +13,7 @@ from psistar.deep.adversaries.task_reward import TaskReward
 from psistar.deep.cloning import BC, Cloning
 from psistar.deep.dagger import DAgger
 from psistar.deep.learners.ppo import PPO
-from psistar.deep.learners.sac import SAC
+from psistar.deep.learners.sac import ENTROPY_WEIGHT, SAC
 from psistar.deep.learners.trpo import TRPO
 from psistar.deep.players import Adversary, Learner
 from psistar.deep.ranges import Checked
@@ -30,8 +30,8 @@ PARTS: dict[str, Any] = METHODS | LEARNERS | {"cloning": Cloning, "expert": Task
 EXPERT_SETTINGS: dict[str, dict[str, Any]] = {
     "sac": {
         "discount": 0.99,
+        "entropy_weight": ENTROPY_WEIGHT,
         "tune_entropy": True,
-        "hidden": (128, 128),
         "initial_std": 1.0,
         "memory": 300_000,
     },
@@ -106,13 +106,19 @@ class Recipe(Checked):
                 learner or ("trpo" if preset else "sac"), {n: defaults[n] for n in LEARNERS}, "learner"
             )
             if isinstance(method, AIRL) and learner.entropy_weight == 0:  # type: ignore[union-attr]
-                learner = dataclasses.replace(learner, entropy_weight=SAC.entropy_weight)  # type: ignore[type-var]
+                learner = dataclasses.replace(learner, entropy_weight=ENTROPY_WEIGHT)  # type: ignore[type-var]
         if cloning is None:
             cloning = not preset
         warm_start = (
             None if isinstance(method, BC) or not cloning else Cloning() if cloning is True else cloning
         )
         return cls(method, learner, warm_start, seed)  # type: ignore[arg-type]
+
+    def for_actions(self, count: int) -> "Recipe":
+        """With the defaults that depend on how many entries an action has."""
+        if isinstance(self.learner, SAC):
+            return dataclasses.replace(self, learner=self.learner.for_actions(count))  # type: ignore[arg-type]
+        return self
 
     def usable(self, demos: Demos, has_task: bool, state_only: bool) -> Demos:
         """The demonstrations as this recipe sees them, or an error naming a method that would work."""
@@ -171,5 +177,7 @@ def _paper(action_space: gym.Space | None) -> dict[str, Any]:
         ),
         "fem": lambda: FEM(**linear),
         "gtal": lambda: GTAL(sharpness=1e6, **linear),
-        "bc": lambda: BC(activation="tanh", learning_rate=1e-3, weight_decay=0.0, validation=0.3, **network),
+        "bc": lambda: BC(
+            activation="tanh", learning_rate=1e-3, weight_decay=0.0, validation=0.3, teacher=False, **network
+        ),
     }

@@ -8,14 +8,14 @@ import numpy as np
 
 from psistar.deep.actions import Actions
 from psistar.deep.adversaries.airl import AIRL
-from psistar.deep.arrays import Array, to_numpy, with_arrays
+from psistar.deep.arrays import Array, Module, to_numpy, with_arrays
 from psistar.deep.encoder import Encoder
 from psistar.deep.loop import Loop
 from psistar.deep.policy import as_batch, blank_codecs
 from psistar.errors import InputError
 
 
-class LearnedReward(eqx.Module):
+class LearnedReward(Module):
     g: Any
     encoder: Encoder
     actions: Actions
@@ -60,6 +60,8 @@ class LearnedReward(eqx.Module):
         """The environment with this reward in place of its own. `discount` is the agent's, if it differs."""
         if not isinstance(env, gym.Env):
             raise InputError("a learned reward wraps a single environment. Wrap each one before vectorising.")
+        if discount is not None and not 0 <= discount < 1:
+            raise InputError(f"discount must be at least 0 and below 1, and is {discount}.")
         return LearnedRewardWrapper(env, self, float(self.discount) if discount is None else discount)
 
 

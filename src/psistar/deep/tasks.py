@@ -1,18 +1,28 @@
 """A Gymnasium task, however the user names it."""
 
+import copy
 import functools
 import logging
+import math
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorEnv
 
-from psistar.deep.envs import Envs, ListEnvs, VectorEnvs
+from psistar.deep.crew import Crew, cores
+from psistar.deep.envs import Envs, ListEnvs, VectorEnvs, blame_the_task
 from psistar.deep.usercode import import_module
 from psistar.errors import InputError, PsistarError
 
 EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
+
+SLOW_STEP = 0.001
+"""Seconds. Faster steps cost about as much as learning from them, which has a core of its own."""
+TRIAL_STEPS = 3
+MOST_WORKERS = 8
 
 
 class Task:
@@ -38,6 +48,9 @@ class Task:
         self.observation_space: gym.Space = getattr(first, f"{prefix}observation_space")
         self.action_space: gym.Space = getattr(first, f"{prefix}action_space")
         self.step_limit = _step_limit(first)
+        self.steps = 0
+        """Those that `spread` took."""
+        self._crew, self._numbered = Crew(lambda: self._spare.pop() if self._spare else self.make()), 0
 
     @property
     def plain_id(self) -> str | None:
@@ -64,9 +77,51 @@ class Task:
 
     def envs(self, count: int, limit: int) -> Envs:
         """`count` environments whose episodes are cut at `limit` steps, or else the only one there is."""
-        if self.shared:
-            return VectorEnvs(self._spare[0]) if self.vector else ListEnvs(self._spare, limit)
-        return ListEnvs([self._spare.pop() if self._spare else self.make() for _ in range(count)], limit)
+        if self.vector:
+            return VectorEnvs(self._spare[0])
+        numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
+        self._numbered = numbers.stop
+        return ListEnvs(self._crew, numbers, self.observation_space, limit)
+
+    def spread(self, action: Any, workers: int | None = None) -> None:
+        """Step the task in several processes: `workers`, or by default one per core if its steps are slow.
+
+        It takes the same few steps however that turns out, so that the machine has no say in a run's result.
+        """
+        if self.shared or self.steps:
+            return
+        here, seconds = self._try_out(0, action)
+        size = workers or (min(cores(), MOST_WORKERS) if seconds > SLOW_STEP else 1)
+        if size == 1:
+            self._try_out(1, action)
+            return
+        try:
+            # A new process knows no task that was only registered in this one.
+            spec = gym.registry.get(self.id or "")
+            self._crew.hire(size - 1, functools.partial(_make_elsewhere, spec, self._factory, self.kwargs))
+            there, _ = self._try_out(1, action)
+            obstacle = None if workers or data_equivalence(here, there) else "it acts differently there"
+        except Exception as error:
+            obstacle = str(error)
+        if obstacle:
+            self._crew.dismiss()
+            message = f"The task cannot be stepped in other processes ({obstacle})."
+            if workers:
+                raise InputError(f"{message} Leave out --workers.")
+            logging.getLogger("psistar").warning("%s It stays on one core.", message)
+
+    def _try_out(self, number: int, action: Any) -> tuple[list[Any], float]:
+        """What an environment answers to a few steps, and the seconds of the fastest."""
+        with blame_the_task():
+            answers, fastest = [copy.deepcopy(self._crew.call("reset", {number: 0})[number])], math.inf
+            for _ in range(TRIAL_STEPS):
+                began = time.perf_counter()
+                observation, _, *ends = self._crew.call("step", {number: action})[number]
+                fastest, self.steps = min(fastest, time.perf_counter() - began), self.steps + 1
+                answers.append(copy.deepcopy(observation))
+                if any(ends):
+                    break
+        return answers, fastest
 
     def wrap(self, wrapper: Callable[[Any], gym.Env]) -> None:
         """Put every environment of this task inside a wrapper."""
@@ -75,8 +130,15 @@ class Task:
         self._factory = lambda **kwargs: wrapper(factory(**kwargs))
 
     def close(self) -> None:
+        self._crew.dismiss()
         while self._made:
             self._made.pop().close()
+
+
+def _make_elsewhere(spec: Any, factory: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:
+    if spec:
+        gym.registry[spec.id] = spec
+    return factory(**kwargs)
 
 
 def _factory(env: EnvLike) -> Callable[..., Any]:
@@ -87,9 +149,15 @@ def _factory(env: EnvLike) -> Callable[..., Any]:
     module, _, name = env.rpartition(":")
     if module and callable(function := getattr(import_module(module), name, None)):
         return function
+    return functools.partial(_make_by_id, module, name)
+
+
+def _make_by_id(module: str, name: str, /, **kwargs: Any) -> gym.Env:
+    if module:
+        import_module(module)
     if "mujoco" in str(getattr(gym.registry.get(name), "entry_point", "")):
         _log_mujoco_warnings()
-    return functools.partial(gym.make, name, disable_env_checker=True)
+    return gym.make(name, **{"disable_env_checker": True} | kwargs)
 
 
 def _log_mujoco_warnings() -> None:

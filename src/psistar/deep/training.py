@@ -14,6 +14,7 @@ from psistar.deep.cloning import BC
 from psistar.deep.dagger import DAgger, Labeller
 from psistar.deep.judge import Check, Judge
 from psistar.deep.loop import Loop
+from psistar.deep.machine import Machine
 from psistar.deep.policy import Policy
 from psistar.deep.problem import Problem
 from psistar.deep.recipe import Recipe
@@ -24,6 +25,7 @@ Row = dict[str, Any]
 """One line of metrics."""
 
 NO_LIMIT = 10**15
+FEWEST_STEPS_TO_SPREAD = 100
 CHECK_GROWTH = 0.1
 """Checks are at least this share of the steps so far apart."""
 
@@ -42,27 +44,33 @@ class Training:
         problem: Problem,
         recipe: Recipe,
         budget: Budget,
+        machine: Machine,
         started: float | None = None,
         oracle: Code = None,
     ) -> None:
         """`started` is when the clock began. `oracle` stands in for the expert that DAgger names."""
+        recipe = recipe.for_actions(math.prod(problem.actions.field.shape))
         self.problem, self.recipe, self.budget = problem, recipe, budget
         self.clock = Clock(budget.seconds, started)
         self.rows: list[Row] = []
         self.stopped: Reason | None = None
         self.labeller: Labeller | None = None
         self.loop: Loop | None = None
-        method = recipe.method
+        self._device, method = machine.jax_device(), recipe.method
+        if problem.task and (budget.steps or NO_LIMIT) >= FEWEST_STEPS_TO_SPREAD:
+            problem.task.spread(problem.actions.middle, machine.workers)
         if isinstance(method, BC):
             self._rng = np.random.default_rng(recipe.seed)
             self._clone = problem.new_policy(self._rng, method.architecture)
         elif isinstance(method, DAgger):
             self.problem = problem = problem.with_whole_action_range()
             self.labeller = Labeller(resolve(oracle or method.expert), problem)
-            self.loop = Loop(problem, NoReward(), method, recipe.cloning, recipe.seed, self.labeller)
+            self.loop = Loop(
+                problem, NoReward(), method, recipe.cloning, recipe.seed, self._device, self.labeller
+            )
         else:
             assert recipe.learner is not None
-            self.loop = Loop(problem, method, recipe.learner, recipe.cloning, recipe.seed)
+            self.loop = Loop(problem, method, recipe.learner, recipe.cloning, recipe.seed, self._device)
         self.judge = Judge(problem, recipe.seed) if problem.task else None
         self._plateau = Plateau(self.loop.schedule) if self.loop else None
         self.first_policy = self._latest
@@ -73,7 +81,7 @@ class Training:
 
     @property
     def steps(self) -> int:
-        return sum(part.steps for part in (self.problem, self.loop, self.judge) if part)
+        return sum(part.steps for part in (self.problem, self.problem.task, self.loop, self.judge) if part)
 
     @property
     def best(self) -> Check | None:
@@ -109,7 +117,7 @@ class Training:
             began = time.monotonic()
             self._recent.append(next(rounds))
             self._seconds_per_round += 0.5 * (time.monotonic() - began - self._seconds_per_round)
-            interval = max(loop.schedule.check_every, CHECK_GROWTH * loop.steps, self._allowance / 2)
+            interval = max(loop.schedule.check_every, CHECK_GROWTH * loop.steps, self._allowance / 4)
             due = loop.steps - self._checked_at >= interval
             fits = self.steps + self._allowance + self._reserve <= self.most_steps
             yield self._check(self._allowance) if due and fits else Progress(self.steps, None)
@@ -125,9 +133,10 @@ class Training:
             return self.loop.warm_start(self.clock.out_of_time)
         method = self.recipe.method
         assert isinstance(method, BC)
-        actor, metrics = method.fit(
-            self._clone.actor, self.problem.expert(), self._rng, self.clock.out_of_time
+        lessons = method.lessons(
+            self.problem.expert(), self.problem.actions.field, self.recipe.seed, self._device
         )
+        actor, metrics = method.fit(self._clone.actor, lessons, self._rng, self.clock.out_of_time)
         self._clone = self._clone.with_actor(actor)
         return metrics
 
@@ -142,7 +151,7 @@ class Training:
         """Steps kept back for the last check, which may take half of a very small budget."""
         assert self.judge is not None
         fewest = self.judge.wave * self.judge.horizon
-        return self._allowance or (fewest if fewest <= self.most_steps // 2 else 0)
+        return self._allowance // 2 // fewest * fewest or (fewest if fewest <= self.most_steps // 2 else 0)
 
     def _reason_to_stop(self, loop: Loop) -> Reason | None:
         assert self.judge is not None

@@ -4,7 +4,7 @@ from typing import Literal
 from psistar import STARTED
 from psistar.app.api import launch, prepare_expert
 from psistar.app.folder import RunFolder
-from psistar.app.options import RunOptions, Switch, parse, peek
+from psistar.app.options import RunOptions, TrustOption, parse, peek
 from psistar.app.settings import Stored
 from psistar.app.summary import train_and_tell
 from psistar.deep.budget import Budget
@@ -14,15 +14,13 @@ from psistar.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expert(RunOptions):
+class Expert(RunOptions, TrustOption):
     """Train an agent by reinforcement learning, for 500,000 steps unless told otherwise."""
 
     reward: str | None = None
     """An AIRL run, whose reward is used in place of the task's."""
     learner: Literal["sac", "ppo", "trpo"] = "sac"
     """The algorithm. Its settings are flags too."""
-    trust: Switch = False
-    """Import whatever code the settings of --reward name."""
 
 
 def main(argv: list[str]) -> None:
@@ -37,7 +35,7 @@ def main(argv: list[str]) -> None:
         raise InputError("name the task with --env.")
     budget = Budget(options.steps, options.seconds)
     training = prepare_expert(
-        task, options.reward, groups[options.learner], budget, options.seed, options.trust
+        task, options.reward, groups[options.learner], budget, options.seed, options.machine, options.trust
     )
     training.clock.started = STARTED
     train_and_tell(

@@ -6,7 +6,7 @@ import tyro
 
 from psistar.app.folder import RunFolder
 from psistar.app.loading import load_policy
-from psistar.app.options import Switch, TaskOptions, parse
+from psistar.app.options import Switch, TaskOptions, TrustOption, parse
 from psistar.app.settings import Stored
 from psistar.deep.evaluation import Evaluation, play_task
 from psistar.deep.rollout import as_demos
@@ -17,7 +17,7 @@ from psistar.errors import InputError
 
 
 @dataclass(frozen=True, kw_only=True)
-class Record(TaskOptions):
+class Record(TaskOptions, TrustOption):
     """Record demonstrations from a run's policy, or from any function of one observation."""
 
     policy: tyro.conf.Positional[str]
@@ -32,8 +32,6 @@ class Record(TaskOptions):
     """Draw a run's actions from its policy, in place of taking the most likely ones."""
     overwrite: Switch = False
     """Replace --out if it exists."""
-    trust: Switch = False
-    """Import whatever code the run's settings name."""
 
 
 def main(argv: list[str]) -> None:

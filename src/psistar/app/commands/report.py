@@ -4,12 +4,12 @@ from typing import Annotated
 
 import tyro
 
-from psistar.app.options import Switch, TaskOptions, parse
+from psistar.app.options import Switch, TaskOptions, TrustOption, parse
 from psistar.app.report import report
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report(TaskOptions):
+class Report(TaskOptions, TrustOption):
     """Write one self-contained HTML page about some runs. --env films the policy on another task."""
 
     runs: Annotated[tyro.conf.Positional[tuple[str, ...]], tyro.conf.arg(metavar="RUN")]
@@ -20,8 +20,6 @@ class Report(TaskOptions):
     """Replace a file that is not an earlier report of the same runs."""
     no_animation: Switch = False
     """Do not film the policy."""
-    trust: Switch = False
-    """Import whatever code the runs' settings name."""
 
 
 def main(argv: list[str]) -> None:

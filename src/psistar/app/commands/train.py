@@ -45,19 +45,14 @@ class Train(RunOptions):
 
 
 def main(argv: list[str]) -> None:
-    # Which settings are flags depends on the method, and their defaults can depend on the task. So the
-    # first pass finds the task, and the second applies the flags to the defaults that go with it.
-    chosen = peek(argv, "--method", "--learner", "--preset")
-    named = chosen.method or ("bc" if any(word.startswith("--bc.") for word in argv) else None)
-    first = Recipe.choose(named or "gail", chosen.learner, None, 0, None, chosen.preset)
-    options, groups = parse(Train, "train", argv, **_groups(first))
+    options, groups, first = read_arguments(argv)
     RunFolder(options.out).require_room(options.overwrite)
     demos = options.source.read(options.demos)
     env = options.env or demos.env_id
     task = Task(env, options.kwargs) if env else None
     cloning = False if options.no_cloning else None
     recipe = Recipe.choose(
-        named,
+        _named_method(argv),
         options.learner,
         cloning,
         options.seed,
@@ -84,6 +79,7 @@ def main(argv: list[str]) -> None:
         seconds=options.seconds,
         stop_early=options.stop_early or None,
         seed=options.seed,
+        **vars(options.machine),
     )
     training.clock.started = STARTED
     for note in training.problem.demos.notes if training.problem.demos else ():
@@ -93,6 +89,20 @@ def main(argv: list[str]) -> None:
             training, options.out, options.overwrite, True, options.tensorboard, Path(options.demos)
         )
     )
+
+
+def read_arguments(argv: list[str]) -> tuple[Train, dict[str, Any], Recipe]:
+    """The options, the settings of each part, and the recipe whose defaults they were applied to.
+
+    Those defaults can depend on the task, and `main` then parses the flags a second time.
+    """
+    chosen = peek(argv, "--learner", "--preset")
+    first = Recipe.choose(_named_method(argv) or "gail", chosen.learner, None, 0, None, chosen.preset)
+    return *parse(Train, "train", argv, **_groups(first)), first
+
+
+def _named_method(argv: list[str]) -> str | None:
+    return peek(argv, "--method").method or ("bc" if any(word.startswith("--bc.") for word in argv) else None)
 
 
 def _groups(recipe: Recipe) -> dict[str, Any]:

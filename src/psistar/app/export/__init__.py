@@ -13,7 +13,7 @@ from psistar.app.storage import read_snapshot
 from psistar.deep.policy import Policy
 from psistar.demos.guards import require
 from psistar.errors import InputError
-from psistar.files import refuse_existing, replacing
+from psistar.files import refuse_existing, refuse_folder, replacing
 
 OWN_NETWORK = (
     "this policy has a network of your own, and only psistar's networks can be written as ONNX. "
@@ -41,8 +41,7 @@ def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool 
         overwrite: Replace it if it exists.
     """
     path = Path(out).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --out a file, such as {path / 'policy.onnx'}.")
+    refuse_folder(path, "policy.onnx")
     refuse_existing(path, overwrite)
     onnx = require("onnx", "onnx")
     from psistar.app.export.tracing import as_model, placeholder

@@ -1,14 +1,14 @@
 """A result as text and as files."""
 
-import csv
 import io
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 
 from psistar import tabular
 from psistar.app.irl.problems import Problem
+from psistar.app.sheets import as_csv
 from psistar.errors import InputError
 from psistar.files import replacing
 
@@ -82,7 +82,9 @@ def save(out: Path, problem: Problem, fit: tabular.Fit, summary: str) -> None:
     np.savez_compressed(archive, **{name: values for name, values in arrays.items() if values is not None})  # type: ignore[arg-type]
     draw(problem, fit.method, reward, fit.policy[first_step], rho).savefig(picture, format="png", dpi=110)
     contents = {
-        name: _csv(list(table), zip(*table.values(), strict=True)) for name, table in tables.items() if table
+        name: as_csv(list(table), zip(*table.values(), strict=True))
+        for name, table in tables.items()
+        if table
     }
     contents |= {
         "summary.txt": f"{summary}\n".encode(),
@@ -97,22 +99,3 @@ def save(out: Path, problem: Problem, fit: tabular.Fit, summary: str) -> None:
                 path.write_bytes(contents[name])
         else:
             (out / name).unlink(missing_ok=True)
-
-
-def _csv(header: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n").writerows(
-        [header, *([_inert(cell) for cell in row] for row in rows)]
-    )
-    return text.getvalue().encode()
-
-
-def _inert(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if (
-        isinstance(cell, str)
-        and cell.startswith(("=", "+", "-", "@"))
-        and not cell[1:].replace(".", "").isdigit()
-    ):
-        return f"'{cell}"
-    return cell

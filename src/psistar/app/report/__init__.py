@@ -11,8 +11,7 @@ from psistar.app.report.film import Request, filming
 from psistar.app.report.runs import Record, fingerprint, group_runs, read_runs
 from psistar.deep.tasks import EnvLike
 from psistar.deep.usercode import Code
-from psistar.errors import InputError
-from psistar.files import refuse_existing, replacing
+from psistar.files import refuse_existing, refuse_folder, replacing
 
 MOST_PORTRAITS = 6
 """Only so many groups of runs get an animation and an occupancy picture."""
@@ -43,24 +42,33 @@ def report(
     """
     records = read_runs([runs] if isinstance(runs, Run | str | os.PathLike) else runs)
     path = _destination(records, out, overwrite)
+    request = Request(records[0], env, dict(env_kwargs or {}), network, trust) if animation else None
+    write_page(records, path, request)
+    return path
+
+
+def write_page(
+    records: list[Record],
+    path: Path,
+    film: Request | None = None,
+    ranking: tuple[list[list[str]], str] | None = None,
+) -> None:
+    """`film` says how to film each group, if at all. `ranking` is a sweep's table and its footnote."""
     groups = group_runs(records)
     portrayed = groups[:MOST_PORTRAITS]
-    filmed = [group.typical for group in portrayed if animation]
-    requests = [Request(run, env, dict(env_kwargs or {}), network, trust) for run in filmed]
+    requests = [film._replace(run=group.typical) for group in portrayed] if film else []
     with filming(requests) as films:  # in other processes, while this one draws
         from psistar.app.report.page import render
 
-        page = render(groups, portrayed, films)
+        page = render(groups, portrayed, films, ranking)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
-    return path
 
 
 def _destination(records: list[Record], out: PathLike | None, overwrite: bool) -> Path:
     own = records[0].folder.report if len(records) == 1 else None
     path = Path(out).expanduser() if out is not None else own or Path("report.html")
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --out a file, such as {path / 'report.html'}.")
+    refuse_folder(path, "report.html")
     if path.is_file() and not (own and path.resolve() == own.resolve()):
         with path.open("rb") as file:
             same_runs = fingerprint(records).encode() in file.read(1000)

@@ -36,7 +36,12 @@ class Setting(NamedTuple):
     """One for each group, or just one if all agree."""
 
 
-def render(groups: list[Group], portrayed: list[Group], films: Mapping[Record, Future[Film]]) -> str:
+def render(
+    groups: list[Group],
+    portrayed: list[Group],
+    films: Mapping[Record, Future[Film]],
+    ranking: tuple[list[list[str]], str] | None,
+) -> str:
     runs = [run for group in groups for run in group.runs]
     tasks = {run.task: [group for group in groups if group.runs[0].task == run.task] for run in runs}
     with house_style():
@@ -55,6 +60,7 @@ def render(groups: list[Group], portrayed: list[Group], films: Mapping[Record, F
     templates.filters |= {"number": words.number, "counted": words.counted, "badge": badge}
     return templates.get_template("page.html").render(
         runs=runs,
+        ranking=ranking,
         groups=groups,
         tasks=tasks,
         summary=summary(runs),

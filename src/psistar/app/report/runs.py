@@ -16,7 +16,6 @@ from psistar.app.folder import PathLike, RunFolder
 from psistar.app.loading import Run
 from psistar.app.outcome import Outcome
 from psistar.app.report.words import flatten, method_name, setting, without_folders
-from psistar.app.storage import read_json
 from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
 
@@ -39,7 +38,7 @@ class Record:
     @classmethod
     def read(cls, name: str, folder: RunFolder) -> "Record":
         settings = folder.read_settings()
-        outcome = Outcome(**read_json(folder.result)) if folder.result.exists() else Outcome(None, 0, 0.0)
+        outcome = Outcome(**result) if (result := folder.read_result()) else Outcome(None, 0, 0.0)
         return cls(name, folder, settings, outcome, folder.read_metrics())
 
     @cached_property
@@ -109,7 +108,7 @@ def read_runs(runs: Iterable[Run | PathLike]) -> list[Record]:
 
 def fingerprint(records: Iterable[Record]) -> str:
     """It lets an earlier report of the same runs be told from any other file."""
-    identities = sorted(json.dumps([run.name, run.task, run.settings["seed"]]) for run in records)
+    identities = sorted(json.dumps([str(run.folder.path.resolve()), run.task]) for run in records)
     return hashlib.sha256(os.fsencode("".join(identities))).hexdigest()
 
 

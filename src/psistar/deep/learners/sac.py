@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al. 2018) on a replay buffer, with n-step returns."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -18,6 +18,8 @@ from psistar.deep.players import CloningLoss, Metrics, RewardFunction, Schedule
 from psistar.deep.policy import Actor, Architecture, Policy
 from psistar.deep.ranges import Checked
 from psistar.deep.usercode import Code
+
+ENTROPY_WEIGHT = 0.1
 
 
 class Critics(eqx.Module):
@@ -52,13 +54,13 @@ class SAC(Checked):
 
     discount: float = 0.98
     """γ."""
-    entropy_weight: float = 0.1
-    """λ, the weight of the causal entropy: SAC's temperature."""
+    entropy_weight: float | None = None
+    """λ, the weight of the causal entropy: SAC's temperature. By default 0.1, or 0.6/n for n > 6 actions."""
     tune_entropy: bool = False
     """Adjust λ, from that start, so that the policy keeps a set entropy. For rewards of unknown scale."""
     cloning_weight: float = 30.0
     """Weight of the cloning loss that stays in the actor's."""
-    hidden: tuple[int, ...] = (64, 64)
+    hidden: tuple[int, ...] = (128, 128)
     """Layer sizes of the actor and the critics."""
     network: Code = None
     """Your own factory for those networks, as module:function."""
@@ -96,6 +98,11 @@ class SAC(Checked):
         return Schedule(
             self.envs, self.round_steps, self.memory, lagged=True, check_every=5000, ceiling=1_000_000
         )
+
+    def for_actions(self, count: int) -> "SAC":
+        """Entropy adds up over the actions, and the reward does not."""
+        weight = min(ENTROPY_WEIGHT, round(6 * ENTROPY_WEIGHT / count, 4))
+        return replace(self, entropy_weight=weight) if self.entropy_weight is None else self
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
         layout, width, discrete = policy.encoder.layout, policy.actions.field.width, bool(policy.actor.sizes)
@@ -167,6 +174,7 @@ class SAC(Checked):
         return state._replace(acting=acting, log_scale=log_scale), metrics
 
     def _weight(self, state: State) -> Array:
+        assert self.entropy_weight is not None, "for_actions sets it"
         return self.entropy_weight * jnp.exp(state.log_scale)
 
 

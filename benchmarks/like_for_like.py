@@ -1,0 +1,75 @@
+"""GAIL with imitation's PPO settings, and cloning with its network. Run it on an idle machine."""
+
+import time
+
+from harness import bare_pairs, options, print_table, remembered, whole_episodes
+from peers import run_peer
+from speed import peer_gail
+
+import psistar as ps
+
+TASK = "Hopper-v5"
+ROUNDS = 40
+EPOCHS, BATCH = 48, 32
+
+THEIR_PPO = ps.PPO(
+    envs=8,
+    round_steps=4096,
+    batch_size=512,
+    epochs=20,
+    value_epochs=20,
+    clip=0.1,
+    discount=0.995,
+    gae_lambda=0.98,
+    entropy_weight=0.00126,
+    learning_rate=4.4e-5,
+    value_learning_rate=4.4e-5,
+    max_gradient_norm=0.9,
+    initial_std=1.0,
+)
+THEIR_DISCRIMINATOR = ps.GAIL(hidden=(32, 32), batch_size=128, update_every=512, gradient_penalty=0)
+
+
+def gail_steps_per_second(workers: int) -> float:
+    """Compilation is on the clock. Checks are left out, as the peer's scoring is."""
+    began = time.monotonic()
+    parts = {"method": THEIR_DISCRIMINATOR, "learner": THEIR_PPO, "cloning": False}
+    loop = ps.prepare(bare_pairs(TASK), TASK, workers=workers, **parts).loop
+    for _ in zip(range(ROUNDS), loop, strict=False):
+        pass
+    return loop.steps / (time.monotonic() - began)
+
+
+def cloning_seconds() -> float:
+    demos, imitate = ps.load_demos(whole_episodes(TASK)), ps.imitate
+    # The last part of cloning adds half as many updates again.
+    updates = EPOCHS * len(demos) // BATCH * 2 // 3
+    method = ps.BC(
+        hidden=(32, 32), activation="tanh", batch_size=BATCH, updates=updates, patience=updates, validation=0
+    )
+    began = time.monotonic()
+    imitate(demos, method=method)
+    return time.monotonic() - began
+
+
+def main() -> None:
+    arguments = "imitation_bc.py", "Hopper-v4", whole_episodes(TASK), EPOCHS
+    theirs = remembered("peer-cloning", lambda: run_peer("imitation", options().peers, *arguments))
+    ours, their_rate = cloning_seconds(), peer_gail(TASK)["steps_per_second"]
+    rows = [
+        [
+            f"Cloning, {EPOCHS} epochs of 4,000 pairs",
+            f"{theirs:.1f} s",
+            f"{ours:.1f} s",
+            f"**{theirs / ours:.1f}×**",
+        ]
+    ]
+    for workers in (1, 2):
+        rate = gail_steps_per_second(workers)
+        rates = (f"{each:,.0f} steps/s" for each in (their_rate, rate))
+        rows.append([f"GAIL with PPO, `--workers {workers}`", *rates, f"**{rate / their_rate:.1f}×**"])
+    print_table(["Work on Hopper", "imitation", "psistar", "Ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+"""Seconds that imitation's cloning takes with its defaults: 2×32 tanh, and batches of 32.
+
+Arguments: TASK DEMOS EPOCHS. Imports are off the clock.
+"""
+
+import json
+import sys
+import time
+
+import gymnasium as gym
+import numpy as np
+from imitation.algorithms.bc import BC
+from imitation.data.types import TransitionsMinimal
+from imitation.util import logger
+
+task, path, epochs = sys.argv[1:]
+env, demos, began = gym.make(task), np.load(path), time.monotonic()
+BC(
+    observation_space=env.observation_space,
+    action_space=env.action_space,
+    demonstrations=TransitionsMinimal(
+        demos["observations"], demos["actions"], np.array([{}] * len(demos["actions"]))
+    ),
+    rng=np.random.default_rng(0),
+    custom_logger=logger.configure(format_strs=[]),
+).train(n_epochs=int(epochs), progress_bar=False)
+print(json.dumps(time.monotonic() - began))

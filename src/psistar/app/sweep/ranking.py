@@ -1,0 +1,130 @@
+"""A sweep's results, summed up over seeds and ranked without a reward."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from psistar.app.sweep.grid import Cell, Settings
+
+RESAMPLES = 5000
+COMPARABLE = ("demos", "env", "episodes", "stride", "state_only", "actions_file", "observations", "actions")
+"""Distances can be compared only where these agree, and the task's arguments."""
+
+
+class Estimate(NamedTuple):
+    value: float
+    low: float | None = None
+    high: float | None = None
+    """The ends of a 95% bootstrap interval over seeds. One seed gives none."""
+
+    def text(self, digits: int) -> str:
+        value, low, high = (f"{number or 0:,.{digits}f}" for number in self)
+        return value if self.low is None else f"{value} [{low}, {high}]"
+
+
+def interquartile_mean(values: np.ndarray) -> np.ndarray:
+    """The mean along the last axis without the lowest and highest quarters, each rounded down."""
+    cut = values.shape[-1] // 4
+    return np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1)
+
+
+def estimates(values: Sequence[float | None]) -> dict[str, Estimate]:
+    """The `mean` and the `iqm` of the values that there are."""
+    known = np.array([value for value in values if value is not None], float)
+    if len(known) < 2:
+        return {name: Estimate(value) for value in known.tolist() for name in ("mean", "iqm")}
+    resampled = np.random.default_rng(0).choice(known, (RESAMPLES, len(known)))
+    statistics = {"mean": lambda x: x.mean(axis=-1), "iqm": interquartile_mean}
+    return {
+        name: Estimate(float(of(known)), *np.quantile(of(resampled), [0.025, 0.975]).tolist())
+        for name, of in statistics.items()
+    }
+
+
+class Standing(NamedTuple):
+    """One combination of settings, over its seeds."""
+
+    rank: int | None
+    """By mean distance, among those with the same task and data."""
+    settings: Settings
+    """Those that differ somewhere in the sweep."""
+    seeds: int
+    failed: int
+    distance: dict[str, Estimate]
+    task_return: dict[str, Estimate]
+    """Shown, and never ranked by."""
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{key}={value}" for key, value in self.settings.items()) or "all runs"
+
+    def as_row(self) -> dict[str, Any]:
+        figures = {
+            f"{metric}_{name}{suffix}": number
+            for metric in ("distance", "task_return")
+            for name in ("mean", "iqm")
+            for suffix, number in zip(
+                ("", "_low", "_high"), getattr(self, metric).get(name, [None] * 3), strict=True
+            )
+        }
+        return {"rank": self.rank, **self.settings, "seeds": self.seeds, "failed": self.failed} | figures
+
+
+def rank(cells: Sequence[Cell], evaluations: dict[str, dict[str, Any]]) -> list[Standing]:
+    """`evaluations` are those of the runs that finished, by name."""
+    swept = varying(cells)
+    contests: dict[str, dict[str, list[Cell]]] = {}
+    for cell in cells:
+        given = cell.settings.items()
+        shared = sorted(
+            (k, str(v)) for k, v in given if v and (k in COMPARABLE or k.startswith("env_kwargs."))
+        )
+        contests.setdefault(str(shared), {}).setdefault(cell.name.rpartition("-")[0], []).append(cell)
+
+    def standing(seeds: list[Cell]) -> Standing:
+        done = [evaluations[cell.name] for cell in seeds if cell.name in evaluations]
+        settings = {key: value for key, value in seeds[0].settings.items() if key in swept}
+        figures = (estimates([each.get(key) for each in done]) for key in ("distance", "mean_return"))
+        return Standing(None, settings, len(done), len(seeds) - len(done), *figures)
+
+    return [
+        each._replace(rank=place if each.distance else None)
+        for contest in contests.values()
+        for place, each in enumerate(sorted(map(standing, contest.values()), key=_mean_distance), 1)
+    ]
+
+
+def varying(cells: Sequence[Cell]) -> list[str]:
+    keys = dict.fromkeys(key for cell in cells for key in cell.settings)
+    return [key for key in keys if len({repr(cell.settings.get(key)) for cell in cells}) > 1]
+
+
+def as_table(standings: Sequence[Standing]) -> list[list[str]]:
+    """A header, and then a row of text for each standing."""
+    header = ["Rank", "Settings", "Seeds", "Distance, mean", "Distance, IQM", "Return*, mean", "Return*, IQM"]
+    return [header] + [
+        [
+            str(each.rank or "–"),
+            each.label,
+            f"{each.seeds} of {each.seeds + each.failed}" if each.failed else str(each.seeds),
+            *(
+                figures[name].text(digits) if figures else "–"
+                for figures, digits in ((each.distance, 3), (each.task_return, 1))
+                for name in ("mean", "iqm")
+            ),
+        ]
+        for each in standings
+    ]
+
+
+FOOTNOTE = (
+    "Ranked by mean distance on new episodes, among settings with the same task and data. IQM is the "
+    "interquartile mean, and brackets are 95% bootstrap intervals over seeds. "
+    "*By the task's own reward, which plays no part."
+)
+
+
+def _mean_distance(standing: Standing) -> float:
+    return standing.distance["mean"].value if standing.distance else math.inf
