@@ -1,9 +1,10 @@
 """The manual's examples run, page by page, in a folder with the files that they name.
 
-`python` blocks run as they are, and so do the `psistar` lines of `sh` blocks, except that training gets a
-tiny budget. Blocks marked `console`, `bash` or `py` need a cluster, outside data or many minutes.
+`python` blocks run, and so do the `psistar` lines of `sh` blocks, but all training gets a tiny budget.
+Blocks marked `console`, `bash` or `py` need a cluster, outside data or many minutes.
 """
 
+import functools
 import re
 import shlex
 import shutil
@@ -75,6 +76,7 @@ def carry_out(language, text):
 def test_the_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "home"))
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(ps, "imitate", functools.partial(ps.imitate, steps=100))
     for block in BLOCK.findall(page.read_text()):
         carry_out(*block)
 

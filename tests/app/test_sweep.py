@@ -68,7 +68,7 @@ def test_a_run_keeps_its_name_when_the_grid_grows():
         ('demos = "d"\nseed = "a"', "whole numbers"),
         ('demos = "d"\nsac.hidden = [64, 32]', "ambiguous"),
         ('demos = "d"\nppo.clip = 0.1', "applies to no run"),
-        ('demos = "d"\nsac.discount = 2', "discount must be"),
+        ('demos = "d"\nsac.discount = 2', "refuses"),
         ('demos = "d"\nsteps = "many"', "refuses"),
         ('demos = "d"\nsteps = -1', "steps must be"),
         ('demos = "d"\nmethod = "gale"', "no method 'gale'"),

@@ -39,6 +39,14 @@ def test_the_distance_grows_with_the_error():
     assert found == sorted(set(found))
 
 
+def test_one_stuck_episode_in_twenty_is_no_match():
+    problem = problem_of(probes.stay_alive)
+    episodes = play_task(probes.stay_alive, problem.task, 20, 1000)
+    stuck = episodes[0]._replace(observations={"observation": np.full((probes.LIMIT, 1), -0.2)})
+    assert Reference(problem).compare(episodes).distance < MATCHED
+    assert Reference(problem).compare([stuck, *episodes[1:]]).distance > MATCHED
+
+
 def test_bare_pairs_lend_the_expert_only_ends_of_its_own_kind():
     finishing = compare(problem_of(probes.finish_fast, bare=True), probes.finish_fast)
     assert finishing.ending_rate == pytest.approx(1 / 5.3, rel=0.15)
@@ -70,5 +78,5 @@ def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():
 
     assert reason(MATCHED / 2, 1000) == "matched"
     assert reason(MATCHED / 2, 1000, confirmed=False) is None
-    assert [reason(CLOSE / 2, 40_000), reason(CLOSE / 2, 100_000)] == [None, "plateau"]
+    assert [reason(CLOSE / 2, 15_000), reason(CLOSE / 2, 40_000)] == [None, "plateau"]
     assert [reason(2 * POOR, 100_000), reason(2 * POOR, 500_000)] == [None, "plateau"]

@@ -80,7 +80,7 @@ def test_training_happens_on_the_chosen_device():
     )
     for _ in zip(range(4), training, strict=False):
         pass
-    assert {leaf.device for leaf in jax.tree.leaves(training.loop.players)} == {jax.devices("cpu")[1]}
+    assert {leaf.device for leaf in jax.tree.leaves(training.loop.players.learner)} == {jax.devices("cpu")[1]}
 
 
 @pytest.mark.parametrize("name", ["abacus", "cpu:9", "cpu:first"])

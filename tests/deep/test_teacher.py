@@ -50,10 +50,8 @@ def test_a_clone_of_few_pairs_is_much_better_with_it(seen_and_unseen):
 
     def error(teacher):
         method = ps.BC(hidden=(32, 32), updates=1500, teacher=teacher)
-        return (
-            (ps.imitate(ps.Demos(seen, saturating(seen)), method=method).policy(unseen) - saturating(unseen))
-            ** 2
-        ).mean()
+        policy = ps.imitate(ps.Demos(seen, saturating(seen)), method=method).policy
+        return ((policy(unseen) - saturating(unseen)) ** 2).mean()
 
     assert error(True) < error(False) / 2
 

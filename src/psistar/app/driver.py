@@ -21,7 +21,7 @@ from psistar.deep.training import Training
 from psistar.demos import save_demos
 from psistar.errors import TrainingError
 
-CHECKPOINT_SECONDS = 8.0
+CHECKPOINT_SECONDS = 5.0
 
 
 class Interrupted(KeyboardInterrupt):

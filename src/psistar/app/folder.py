@@ -123,8 +123,12 @@ class RunFolder:
 
 
 def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those runs cloned without a teacher, and go on so."""
-    for part in (settings["method"], settings["cloning"]):
-        if part and part["name"] in ("bc", "cloning"):
-            part["settings"]["teacher"] = False
+    """Those runs had no teacher and no limit on SAC's spread, and go on so."""
+    added: dict[str, Any] = {
+        "bc": {"teacher": False},
+        "cloning": {"teacher": False},
+        "sac": {"most_std": 3.0},
+    }
+    for part in filter(None, (settings[role] for role in ("method", "learner", "cloning"))):
+        part["settings"] |= added.get(part["name"], {})
     return settings | {"format": 2}

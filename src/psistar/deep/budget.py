@@ -70,6 +70,6 @@ class Plateau:
         if best.distance < PROGRESS * self.mark[0]:
             self.mark = [best.distance, best.steps]
         # The closer the match, the less there is to gain, and the less time it gets.
-        intervals = min(max(500 * (best.distance - best.noise), 3), 40)
+        intervals = min(max(1000 * (best.distance - best.noise) - 6, 3), 40)
         patience = max(intervals * self._check_every, self.mark[1] / 2)
         return "plateau" if steps - self.mark[1] > patience else None

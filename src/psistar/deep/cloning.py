@@ -15,7 +15,7 @@ from psistar.deep.arrays import Array, require_finite, to_numpy
 from psistar.deep.buffer import Batch, Buffer
 from psistar.deep.descent import Trained, scan
 from psistar.deep.fields import Field
-from psistar.deep.lessons import Lessons, can_teach, teach
+from psistar.deep.lessons import Lessons, as_they_are, can_teach, teach
 from psistar.deep.networks import Activation
 from psistar.deep.policy import Actor, Architecture
 from psistar.deep.ranges import Checked
@@ -24,7 +24,7 @@ from psistar.deep.usercode import Code
 UPDATES_PER_EPOCH = 100
 """Updates between two looks at the validation loss."""
 MOST_VALIDATION_ROWS = 2048
-MOST_TAUGHT_UPDATES = 4000
+MOST_TAUGHT_UPDATES = 2500
 """Imagined pairs are too many to overfit, so held-out ones would never end the search."""
 
 
@@ -41,7 +41,7 @@ class Fit(NamedTuple):
 class Cloning(Checked):
     """Supervised learning of the expert's actions."""
 
-    learning_rate: float = 4e-3
+    learning_rate: float = 2e-3
     """AdamW's step size."""
     weight_decay: float | None = None
     """AdamW's weight decay. By default it is 1 up to 200 pairs, and falls with the root of their number."""
@@ -49,7 +49,7 @@ class Cloning(Checked):
     """Pairs per update."""
     validation: float = 0.1
     """Share of the pairs held out to find how long to train. The last part of training uses them too."""
-    updates: int = 2000
+    updates: int = 8000
     """Most updates before that last part."""
     patience: int = 2000
     """Updates without a lower validation loss after which the search ends."""
@@ -61,7 +61,7 @@ class Cloning(Checked):
         """What to clone: the demonstrations, among many imagined pairs where a teacher can help."""
         if self.teacher and actions.kind == "real" and can_teach(expert):
             return jax.device_put(teach(to_numpy(expert), np.random.default_rng([seed, 3])), device)
-        return jax.device_put(Lessons(expert), device)
+        return jax.device_put(as_they_are(expert), device)
 
     def fit(
         self,

@@ -1,9 +1,10 @@
 """How far some episodes are from the expert's occupancy. No reward is involved.
 
     distance = energy distance between the live (state, action) pairs
-             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · δ
+             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · δ  +  STRAY_WEIGHT · s
 
-m is the share of the horizon that is left after a termination, and δ the largest shift of a column's mean.
+m is the share of the horizon that is left after a termination, δ the largest shift of a column's mean, and
+s the share of steps that are far from every demonstrated one.
 The energy distance is in units of the mean distance between two demonstrated pairs. What the expert's own
 variety would add to so small a sample is subtracted from each term, so a perfect copy scores about 0.
 """
@@ -26,6 +27,9 @@ ABSORBED_WEIGHT = 5.0
 SHIFT_WEIGHT = 0.03
 CHANCE_SHIFT = 2.7
 """Standard errors by which some column's mean may differ by chance."""
+STRAY_WEIGHT, MOST_STRAY = 0.3, 0.03
+FAR = 1.5
+"""In mean distances between two demonstrated pairs."""
 
 MATCHED = 0.004
 """A distance this small ends a run that has no budget."""
@@ -79,7 +83,8 @@ class Reference:
         rows = episodes.rows if episodes else np.array([len(stretch) for stretch in stretches])
         self._expert = self._cloud(leaves(demos.observations), demos.actions, rows)
         self._unit = self._expert.within or 1.0
-        self._episodes = len(rows)
+        self._episodes, points = len(rows), self._expert.points
+        self._lonely = ((distances(points, points) <= FAR * self._unit).sum(axis=1) == 1).mean()
         self.ends_known = bool(episodes and (episodes.ends != End.UNKNOWN).any())
         self.horizon, self._absorbed = problem.limit, np.zeros(1)
         if episodes and self.ends_known:
@@ -95,24 +100,29 @@ class Reference:
         terminated = np.array([episode.terminated for episode in episodes])
         observations = jax.tree.map(lambda *parts: np.concatenate(parts), *(e.observations for e in episodes))
         learner = self._cloud(observations, np.concatenate([e.actions for e in episodes]), lengths)
-        energy = (
-            2 * distances(self._expert.points, learner.points).mean() - self._expert.within - learner.within
-        )
+        apart = distances(learner.points, self._expert.points)
+        energy = 2 * apart.mean() - self._expert.within - learner.within
         sampling = 1 / len(episodes) + 1 / self._episodes
         # With too few demonstrations to show the expert's variety, only the learner's own is known.
         varied, share = (self._expert, sampling) if self._episodes > 2 else (learner, 1 / len(episodes))
         excess = varied.variety * share / self._unit
         live = energy / self._unit - excess + SHIFT_WEIGHT * self._shift(learner, varied.drift * share)
+        live += STRAY_WEIGHT * self._stray(apart)
 
         if (
             not self.ends_known
             and live < 3 * POOR
-            and self._end_as_the_expert_would(learner, lengths, terminated)
+            and self._end_as_the_expert_would(learner, apart, lengths, terminated)
         ):
             return Comparison(float(live), float(terminated.sum() / lengths.sum()), excess)
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
         noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
         return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), None, excess)
+
+    def _stray(self, apart: np.ndarray) -> float:
+        """s. The energy distance goes with its square, and misses one episode in twenty that gets stuck."""
+        share = (apart.min(axis=1) > FAR * self._unit).mean()
+        return min(max(0.0, share - 2 * self._lonely - 0.005), MOST_STRAY)
 
     def _shift(self, learner: Cloud, drift: np.ndarray) -> float:
         """δ. Among many columns, the energy distance hardly notices one that is off, such as the speed."""
@@ -121,7 +131,9 @@ class Reference:
         squares = (expert.mean(axis=0) - learner.points.mean(axis=0)) ** 2
         return math.sqrt(max(0.0, (squares - np.minimum(CHANCE_SHIFT**2 * chance, 1)).max()))
 
-    def _end_as_the_expert_would(self, learner: Cloud, lengths: np.ndarray, terminated: np.ndarray) -> bool:
+    def _end_as_the_expert_would(
+        self, learner: Cloud, apart: np.ndarray, lengths: np.ndarray, terminated: np.ndarray
+    ) -> bool:
         """Whether these ends are of the expert's kind, and not falls.
 
         If they are, the demonstrations hold their due share of steps like the learner's last ones, and those
@@ -132,7 +144,6 @@ class Reference:
         closing = terminated[episode] & (steps_left < 0.1 * lengths[episode])
         if terminated.mean() < 0.75 or not closing.any():
             return False
-        apart = distances(learner.points, self._expert.points)
         nearest = apart.min(axis=1)
         due_share = closing[apart.argmin(axis=0)].mean() >= 0.6 * closing.mean()
         return bool(due_share and np.median(nearest[closing]) <= 1.5 * np.quantile(nearest, 0.9) + 1e-3)

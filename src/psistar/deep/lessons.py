@@ -9,12 +9,12 @@ from psistar.deep.arrays import Array
 from psistar.deep.buffer import Buffer
 from psistar.deep.teacher import Teacher
 
-MOST_ROWS, MOST_COLUMNS = 5000, 500
-FEWEST_TEACHER_ROWS, TEACHER_ROWS_PER_COLUMN = 1000, 10
-"""The teacher's cost grows with the cube of its rows, so it gets all of them only where states are wide."""
+MOST_ROWS, MOST_COLUMNS = 1000, 500
+"""With more rows a network does as well on its own, and the teacher's cost grows with their cube."""
 IMAGINED_ROWS = 20_000
 REACH = 0.6
 """Standard deviations by which the furthest imagined states stray in a column that matters."""
+USUAL_ROWS = 200
 USUAL_ERROR, WEIGHTS = 0.002, (1.5, 30.0)
 
 
@@ -26,6 +26,11 @@ class Lessons(NamedTuple):
     """How much more than usual these pairs count against a learned reward."""
 
 
+def as_they_are(expert: Buffer) -> Lessons:
+    """The more pairs there are, the less a learned reward has to add to them."""
+    return Lessons(expert, None, np.float32(np.clip(np.sqrt(expert.capacity / USUAL_ROWS), 1, 10)))
+
+
 def can_teach(expert: Buffer) -> bool:
     layout = expert.encoder.layout
     no_images = all(len(part) == 1 for part in layout)
@@ -34,9 +39,8 @@ def can_teach(expert: Buffer) -> bool:
 
 def teach(expert: Buffer, rng: np.random.Generator) -> Lessons:
     real = expert.at(rng.permutation(expert.capacity), 0)
-    known = slice(max(FEWEST_TEACHER_ROWS, TEACHER_ROWS_PER_COLUMN * real.state.shape[1]))
     with threadpool_limits(1):  # so that a resumed run gets the same bits, however many cores it has
-        teacher = Teacher.fit(real.state[known], real.action[known])
+        teacher = Teacher.fit(real.state, real.action)
         imagined = states_around(real.state, teacher.kernel.relevance, rng)
         guesses = teacher(imagined)
     pairs = Buffer.of_pairs(np.concatenate([real.state, imagined]), np.concatenate([real.action, guesses]))

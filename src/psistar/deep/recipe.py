@@ -13,7 +13,7 @@ from psistar.deep.adversaries.task_reward import TaskReward
 from psistar.deep.cloning import BC, Cloning
 from psistar.deep.dagger import DAgger
 from psistar.deep.learners.ppo import PPO
-from psistar.deep.learners.sac import ENTROPY_WEIGHT, SAC
+from psistar.deep.learners.sac import ENTROPY_WEIGHT, LEARNING_RATE, SAC
 from psistar.deep.learners.trpo import TRPO
 from psistar.deep.players import Adversary, Learner
 from psistar.deep.ranges import Checked
@@ -31,6 +31,7 @@ EXPERT_SETTINGS: dict[str, dict[str, Any]] = {
     "sac": {
         "discount": 0.99,
         "entropy_weight": ENTROPY_WEIGHT,
+        "learning_rate": LEARNING_RATE,
         "tune_entropy": True,
         "initial_std": 1.0,
         "memory": 300_000,
@@ -117,7 +118,8 @@ class Recipe(Checked):
     def for_actions(self, count: int) -> "Recipe":
         """With the defaults that depend on how many entries an action has."""
         if isinstance(self.learner, SAC):
-            return dataclasses.replace(self, learner=self.learner.for_actions(count))  # type: ignore[arg-type]
+            learner = self.learner.for_actions(count, cloned=self.cloning is not None)
+            return dataclasses.replace(self, learner=learner)  # type: ignore[arg-type]
         return self
 
     def usable(self, demos: Demos, has_task: bool, state_only: bool) -> Demos:

@@ -13,6 +13,7 @@ import optax
 from psistar.deep.arrays import Array
 from psistar.deep.buffer import Buffer
 from psistar.deep.descent import Trained, move_toward, scan, select
+from psistar.deep.distributions import Gaussian
 from psistar.deep.networks import make_network
 from psistar.deep.players import CloningLoss, Metrics, RewardFunction, Schedule
 from psistar.deep.policy import Actor, Architecture, Policy
@@ -20,6 +21,8 @@ from psistar.deep.ranges import Checked
 from psistar.deep.usercode import Code
 
 ENTROPY_WEIGHT = 0.1
+LEARNING_RATE = 1e-3
+ANY_STD = 3.0
 
 
 class Critics(eqx.Module):
@@ -55,7 +58,7 @@ class SAC(Checked):
     discount: float = 0.98
     """γ."""
     entropy_weight: float | None = None
-    """λ, the weight of the causal entropy: SAC's temperature. By default 0.1, or 0.6/n for n > 6 actions."""
+    """λ, the weight of the causal entropy: SAC's temperature. By default 0.1, or 2.5/n² for n > 5 actions."""
     tune_entropy: bool = False
     """Adjust λ, from that start, so that the policy keeps a set entropy. For rewards of unknown scale."""
     cloning_weight: float = 30.0
@@ -66,10 +69,12 @@ class SAC(Checked):
     """Your own factory for those networks, as module:function."""
     initial_std: float = 0.5
     """Spread of continuous actions at the start."""
+    most_std: float | None = None
+    """Their widest spread. By default 3.5/n for n actions after cloning, and else 3, which is no limit."""
     critics: int = 2
     """How many critics there are. The lowest value counts."""
-    learning_rate: float = 1e-3
-    """Adam's step size."""
+    learning_rate: float | None = None
+    """Adam's step size. By default 0.001, or 0.064/n² for n > 8 actions."""
     batch_size: int = 128
     """Transitions per update."""
     return_steps: int = 3
@@ -99,10 +104,16 @@ class SAC(Checked):
             self.envs, self.round_steps, self.memory, lagged=True, check_every=5000, ceiling=1_000_000
         )
 
-    def for_actions(self, count: int) -> "SAC":
-        """Entropy adds up over the actions, and the reward does not."""
-        weight = min(ENTROPY_WEIGHT, round(6 * ENTROPY_WEIGHT / count, 4))
-        return replace(self, entropy_weight=weight) if self.entropy_weight is None else self
+    def for_actions(self, count: int, cloned: bool) -> "SAC":
+        """Noise adds up over the actions. With many, it would hide the clone's skill from the adversary."""
+        defaults = {
+            "entropy_weight": ENTROPY_WEIGHT * min(1, 5 / count) ** 2,
+            "learning_rate": LEARNING_RATE * min(1, 8 / count) ** 2,
+            "most_std": 3.5 / count if cloned else ANY_STD,
+        }
+        given: dict[str, Any] = {name: value for name, value in vars(self).items() if value is not None}
+        chosen = defaults | given
+        return replace(self, **chosen | {"initial_std": min(self.initial_std, chosen["most_std"])})
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
         layout, width, discrete = policy.encoder.layout, policy.actions.field.width, bool(policy.actor.sizes)
@@ -111,7 +122,7 @@ class SAC(Checked):
             make_network(rng, *shape, self.hidden, "relu", self.network, layer_norm=True)
             for _ in range(self.critics)
         ]
-        critics, adam = Critics(tuple(networks), discrete), optax.adam(self.learning_rate)
+        critics, adam = Critics(tuple(networks), discrete), optax.adam(self._rate)
         return State(
             Trained.start(policy.actor, adam), Trained.start(critics, adam), critics, np.zeros((), np.float32)
         )
@@ -145,7 +156,7 @@ class SAC(Checked):
             error = ((q - target) ** 2).mean()
             return error, {"critic_loss": error, "value": q.mean(), "reward": (returns / steps).mean()}
 
-        critics, metrics = state.critics.step(optax.adam(self.learning_rate), loss)
+        critics, metrics = state.critics.step(optax.adam(self._rate), loss)
         targets = move_toward(state.targets, critics.model, self.polyak)
         return state._replace(critics=critics, targets=targets), metrics
 
@@ -156,13 +167,16 @@ class SAC(Checked):
         states, weight = buffer.sample(keys[0], self.batch_size).state, self._weight(state)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            action, entropy = actor(states).differentiable_action(keys[1])
+            policy = actor(states)
+            action, entropy = policy.differentiable_action(keys[1])
             soft_value = state.critics.model(states, action).min(axis=0) + weight * entropy
+            if isinstance(policy, Gaussian):
+                soft_value -= jax.nn.relu(policy.log_std - math.log(self.most_std or ANY_STD)).sum(axis=1)
             cloning_loss = cloning(actor, keys[2])
             metrics = {"entropy": entropy.mean(), "entropy_weight": weight, "cloning_loss": cloning_loss}
             return self.cloning_weight * cloning_loss - soft_value.mean(), metrics
 
-        acting, metrics = state.acting.step(optax.adam(self.learning_rate), loss)
+        acting, metrics = state.acting.step(optax.adam(self._rate), loss)
         acting = Trained(
             select(buffer.written * buffer.envs > self.warmup, acting.model, state.actor), acting.moments
         )
@@ -170,12 +184,16 @@ class SAC(Checked):
         if self.tune_entropy:
             sizes = state.actor.sizes
             wanted = 0.3 * sum(map(math.log, sizes)) if sizes else -0.5 * len(state.actor.log_std)
-            log_scale += self.learning_rate * jnp.sign(wanted - metrics["entropy"])
+            log_scale += self._rate * jnp.sign(wanted - metrics["entropy"])
         return state._replace(acting=acting, log_scale=log_scale), metrics
 
+    @property
+    def _rate(self) -> float:
+        return self.learning_rate or LEARNING_RATE
+
     def _weight(self, state: State) -> Array:
-        assert self.entropy_weight is not None, "for_actions sets it"
-        return self.entropy_weight * jnp.exp(state.log_scale)
+        weight = ENTROPY_WEIGHT if self.entropy_weight is None else self.entropy_weight
+        return weight * jnp.exp(state.log_scale)
 
 
 def n_step_returns(
