@@ -7,6 +7,7 @@ from harness import SEEDS, print_table
 
 import psistar as ps
 from psistar import tabular
+from psistar.deep.learners.sac import ENTROPY_WEIGHT
 
 DISCOUNT = 0.9
 SIDE = 4
@@ -59,7 +60,7 @@ def twin_gaps(method: str, seed: int, steps: int = 30_000) -> tuple[float, float
     counts = np.zeros((mdp.n_states, 4))
     np.add.at(counts, (demos.observations, demos.actions), mdp.mass / len(demos))
     sampled, twin = {
-        "gail": lambda: (ps.GAIL(), tabular.gail(mdp, counts, entropy=ps.SAC().entropy_weight)),
+        "gail": lambda: (ps.GAIL(), tabular.gail(mdp, counts, entropy=ENTROPY_WEIGHT)),
         "fem": lambda: (ps.FEM(features=_features), tabular.projection(mdp, FEATURES, counts)),
         "gtal": lambda: (ps.GTAL(features=_features), tabular.lpal(mdp, np.c_[FEATURES, -FEATURES], counts)),
     }[method]()

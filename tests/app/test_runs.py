@@ -133,7 +133,7 @@ def test_a_full_disk_leaves_the_last_whole_checkpoint_and_says_so(run, demos, tm
     write = Path.write_bytes
 
     def fill_up(path, data):
-        if len(data) > 300_000:
+        if len(data) > (run.path / "checkpoint.safetensors").stat().st_size - 100_000:
             write(path, data[:1000])
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return write(path, data)

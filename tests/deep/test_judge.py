@@ -41,7 +41,7 @@ def test_the_distance_grows_with_the_error():
 
 def test_one_stuck_episode_in_twenty_is_no_match():
     problem = problem_of(probes.stay_alive)
-    episodes = play_task(probes.stay_alive, problem.task, 20, 1000)
+    episodes = play_task(probes.stay_alive, problem.task, 20, 0)
     stuck = episodes[0]._replace(observations={"observation": np.full((probes.LIMIT, 1), -0.2)})
     assert Reference(problem).compare(episodes).distance < MATCHED
     assert Reference(problem).compare([stuck, *episodes[1:]]).distance > MATCHED

@@ -10,8 +10,9 @@ from exact_twins import trained
 
 import psistar as ps
 
+SMALL_SAC = ps.SAC(hidden=(64, 64))
 LEARNERS = {
-    "sac": (ps.SAC(), 12_000),
+    "sac": (SMALL_SAC, 12_000),
     "ppo": (ps.PPO(round_steps=512), 30_000),
     "trpo": (ps.TRPO(round_steps=512), 30_000),
 }
@@ -38,7 +39,7 @@ def test_the_same_settings_stay_alive_and_finish_fast(learner, env):
 
 def test_observations_alone_are_enough():
     demos = dataclasses.replace(probes.corridor_demos(), actions=None)
-    policy = last_policy(demos, "Corridor-v0", 12_000, state_only=True)
+    policy = last_policy(demos, "Corridor-v0", 12_000, state_only=True, learner=SMALL_SAC)
     assert probes.mean_length(policy, "Corridor-v0") == probes.LIMIT
 
 

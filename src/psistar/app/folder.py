@@ -129,6 +129,6 @@ def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
         "cloning": {"teacher": False},
         "sac": {"most_std": 3.0},
     }
-    for part in filter(None, (settings[role] for role in ("method", "learner", "cloning"))):
+    for part in filter(None, map(settings.get, ("method", "learner", "cloning"))):
         part["settings"] |= added.get(part["name"], {})
     return settings | {"format": 2}

@@ -16,7 +16,9 @@ from psistar.deep.rollout import Episode, play
 from psistar.deep.snapshot import Snapshot
 
 RUNGS = ((2, POOR), (4, POOR), (8, MATCHED), (16, -math.inf))
-"""(episodes, distance): a check goes on to the next rung while it beats both that distance and the best."""
+"""(episodes, distance): a check goes on to the next rung while it beats both that distance and the best.
+The last rung confirms a match, so a run without demonstrations has none.
+"""
 RUNG_HORIZON = 1000
 """Tasks with shorter episodes get more of them on each rung."""
 
@@ -67,7 +69,7 @@ class Judge:
         multiple = max(1, min(8, RUNG_HORIZON // self.horizon))
         self._rungs = [
             (math.ceil(count * multiple / self.wave) * self.wave, threshold if reference else math.inf)
-            for count, threshold in RUNGS
+            for count, threshold in (RUNGS if reference else RUNGS[:-1])
         ]
         self.best: Check | None = None
         self.best_policy: Policy | None = None
