@@ -66,7 +66,7 @@ def print_runs(groups: dict[str, list[Trial]]) -> None:
 def main() -> None:
     groups, task = published(), "Humanoid-v5"
     groups[f"{task}, 80 episodes at every 20th step"] = over_seeds(
-        task, train(recorded(task, 80), task, "--stride 20"), references(task)
+        task, train(recorded(task, 80), task, "--stride 20"), references(task), seeds=[0]
     )
     run_all(trial for trials in groups.values() for trial in trials)
     print_runs(groups)

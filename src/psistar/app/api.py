@@ -12,9 +12,10 @@ from psistar.app.driver import drive
 from psistar.app.folder import PathLike, RunFolder
 from psistar.app.loading import Run, load_policy, load_reward, load_run
 from psistar.app.settings import Stored, describe, file_hash
-from psistar.app.storage import write_json
+from psistar.app.storage import read_snapshot, write_json
 from psistar.deep.actions import Actions
 from psistar.deep.adversaries.task_reward import TaskReward
+from psistar.deep.arrays import with_arrays
 from psistar.deep.budget import Budget
 from psistar.deep.cloning import Cloning
 from psistar.deep.dagger import DAgger
@@ -250,7 +251,11 @@ def _stored_problem(stored: Stored, task: Task | None, recipe: Recipe) -> Proble
         raise InputError(
             f"{stored.folder.demos} or the task has changed since this run began. Start a new run."
         )
-    return problem
+    if not stored.folder.policy.exists():
+        return problem
+    # The networks go on with the scales that they were trained for, whatever would be chosen today.
+    codecs = {"encoder": problem.encoder, "actions": problem.actions}
+    return replace(problem, **with_arrays(codecs, read_snapshot(stored.folder.policy).arrays))  # type: ignore[arg-type]
 
 
 def _expert_problem(

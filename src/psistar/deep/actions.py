@@ -12,6 +12,7 @@ from psistar.errors import InputError
 
 SLACK = 3.0
 """A policy may use this many times the demonstrated range of an action, within the task's bounds."""
+MOST_WIDENING = 10.0
 
 
 class Actions(Module):
@@ -20,8 +21,17 @@ class Actions(Module):
     high: Array
 
     @classmethod
-    def fit(cls, space: gym.Space, demonstrated: np.ndarray | None, whole_range: bool = False) -> "Actions":
-        """With `whole_range`, the demonstrations limit only the entries that have no bounds."""
+    def fit(
+        cls,
+        space: gym.Space,
+        demonstrated: np.ndarray | None,
+        whole_range: bool = False,
+        widening: float = 1.0,
+    ) -> "Actions":
+        """With `whole_range`, the demonstrations limit only the entries that have no bounds.
+
+        `widening` is how much further the task's states range than the demonstrated ones.
+        """
         spaces = gym.spaces
         if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
             raise InputError(
@@ -31,7 +41,9 @@ class Actions(Module):
         if not isinstance(space, spaces.Box):
             return cls(Field.of("action", space), np.zeros(0, np.float32), np.zeros(0, np.float32))
         field = Field("action", "real", tuple(map(int, space.shape)), str(space.dtype))
-        return cls(field, *_working_range(space, demonstrated, whole_range))
+        return cls(
+            field, *_working_range(space, demonstrated, whole_range, SLACK * min(widening, MOST_WIDENING))
+        )
 
     @property
     def middle(self) -> np.ndarray:
@@ -64,7 +76,7 @@ class Actions(Module):
 
 
 def _working_range(
-    space: gym.spaces.Box, demonstrated: np.ndarray | None, whole_range: bool
+    space: gym.spaces.Box, demonstrated: np.ndarray | None, whole_range: bool, slack: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Finite bounds inside the task's: loose or missing ones must not set the scale of exploration."""
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
@@ -75,7 +87,7 @@ def _working_range(
         least, most = flat.min(axis=0).astype(float), flat.max(axis=0).astype(float)
         centre, radius = (least + most) / 2, np.where(most > least, (most - least) / 2, radius)
     radius = np.where(bounded & whole_range, np.inf, radius)
-    low, high = np.maximum(low, centre - SLACK * radius), np.minimum(high, centre + SLACK * radius)
+    low, high = np.maximum(low, centre - slack * radius), np.minimum(high, centre + slack * radius)
     low32, high32 = low.astype(np.float32), high.astype(np.float32)
     # Rounding to float32 must not step outside float64 bounds.
     return (

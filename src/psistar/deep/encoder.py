@@ -35,6 +35,17 @@ class Encoder(Module):
         fields = _fields(space)
         return cls._join(fields, [_moments(field, observations[field.path]) for field in fields])
 
+    def covering(self, starts: Leaves) -> tuple["Encoder", float]:
+        """Widened to the spread of the task's starts, and by how much in the typical column.
+
+        An expert that soon comes to rest varies far less than its starts do, and those would all be clipped.
+        """
+        spread = np.concatenate(
+            [field.flatten(starts[field.path]).std(axis=0) * (field.kind == "real") for field in self.fields]
+        )
+        scale = np.maximum(self.scale, spread)
+        return Encoder(self.fields, self.mean, scale), float(np.median(scale / self.scale))
+
     @classmethod
     def from_bounds(cls, space: gym.Space, wandering: Leaves | None = None) -> "Encoder":
         """With no demonstrations: bounded entries map to [−2, 2], and the others go by a random walk's."""

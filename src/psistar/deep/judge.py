@@ -15,7 +15,7 @@ from psistar.deep.problem import Problem
 from psistar.deep.rollout import Episode, play
 from psistar.deep.snapshot import Snapshot
 
-RUNGS = ((2, POOR), (4, POOR), (8, MATCHED), (16, -math.inf))
+RUNGS = ((2, 3 * POOR), (4, 3 * POOR), (8, MATCHED), (16, -math.inf))
 """(episodes, distance): a check goes on to the next rung while it beats both that distance and the best.
 The last rung confirms a match, so a run without demonstrations has none.
 """

@@ -34,8 +34,10 @@ class Problem:
     def of(cls, demos: Demos, task: Task | None) -> "Problem":
         spaces = (task.observation_space, task.action_space) if task else infer_spaces(demos)
         demos = conform(demos, *spaces, task.step_limit if task else None)
-        encoder = Encoder.fit(spaces[0], leaves(demos.observations))
-        return cls(demos, task, encoder, Actions.fit(spaces[1], demos.actions))
+        encoder, widening = Encoder.fit(spaces[0], leaves(demos.observations)), 1.0
+        if task and (starts := task.starts()):
+            encoder, widening = encoder.covering(starts)
+        return cls(demos, task, encoder, Actions.fit(spaces[1], demos.actions, widening=widening))
 
     @classmethod
     def without_demos(cls, task: Task, seed: int = 0, steps: int = 0) -> "Problem":

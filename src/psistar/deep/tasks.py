@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorEnv
 
 from psistar.deep.crew import Crew, cores
-from psistar.deep.envs import Envs, ListEnvs, VectorEnvs, blame_the_task
+from psistar.deep.envs import Envs, Leaves, ListEnvs, VectorEnvs, blame_the_task
 from psistar.deep.usercode import import_module
 from psistar.errors import InputError, PsistarError
 
@@ -22,6 +23,7 @@ EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
 SLOW_STEP = 0.001
 """Seconds. Faster steps cost about as much as learning from them, which has a core of its own."""
 TRIAL_STEPS = 3
+STARTS = 12
 MOST_WORKERS = 8
 
 
@@ -82,6 +84,16 @@ class Task:
         numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
         self._numbered = numbers.stop
         return ListEnvs(self._crew, numbers, self.observation_space, limit)
+
+    def starts(self) -> Leaves | None:
+        """The first observations of a few episodes. The user's only environment is left alone."""
+        if self.shared:
+            return None
+        env, seen = ListEnvs(self._crew, range(1), self.observation_space, 1), []
+        for seed in range(STARTS):
+            env.reset([seed])
+            seen.append(env.observations)
+        return {path: np.concatenate([each[path] for each in seen]) for path in seen[0]}
 
     def spread(self, action: Any, workers: int | None = None) -> None:
         """Step the task in several processes: `workers`, or by default one per core if its steps are slow.
