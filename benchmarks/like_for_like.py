@@ -30,14 +30,16 @@ THEIR_PPO = ps.PPO(
 THEIR_DISCRIMINATOR = ps.GAIL(hidden=(32, 32), batch_size=128, update_every=512, gradient_penalty=0)
 
 
-def gail_steps_per_second(workers: int) -> float:
-    """Compilation is on the clock. Checks are left out, as the peer's scoring is."""
+def gail_steps_per_second(workers: int) -> dict[str, float]:
+    """Checks are left out, as the peer's scoring is."""
     began = time.monotonic()
     parts = {"method": THEIR_DISCRIMINATOR, "learner": THEIR_PPO, "cloning": False}
     loop = ps.prepare(bare_pairs(TASK), TASK, workers=workers, **parts).loop
-    for _ in zip(range(ROUNDS), loop, strict=False):
-        pass
-    return loop.steps / (time.monotonic() - began)
+    ends = [time.monotonic() for _ in zip(range(ROUNDS), loop, strict=False)]
+    return {
+        "with compilation": loop.steps / (ends[-1] - began),
+        "once compiled": (ROUNDS - 1) * loop.round_steps / (ends[-1] - ends[0]),
+    }
 
 
 def cloning_seconds() -> float:
@@ -65,9 +67,9 @@ def main() -> None:
         ]
     ]
     for workers in (1, 2):
-        rate = gail_steps_per_second(workers)
-        rates = (f"{each:,.0f} steps/s" for each in (their_rate, rate))
-        rows.append([f"GAIL with PPO, `--workers {workers}`", *rates, f"**{rate / their_rate:.1f}×**"])
+        for when, rate in gail_steps_per_second(workers).items():
+            rates = (f"{each:,.0f} steps/s" for each in (their_rate, rate))
+            rows.append([f"GAIL-PPO, `--workers {workers}`, {when}", *rates, f"**{rate / their_rate:.1f}×**"])
     print_table(["Work on Hopper", "imitation", "psistar", "Ratio"], rows)
 
 

@@ -27,7 +27,11 @@ def from_pairs(task: str) -> list[Trial]:
 
 def published() -> dict[str, list[Trial]]:
     groups = {f"{task}, 200 pairs": from_pairs(task) for task in LOCOMOTION}
-    commands = {("Reacher-v5", "18 episodes"): train(whole_episodes("Reacher-v5"), "Reacher-v5")}
+    commands = {
+        # Each seed thins from offsets of its own, so these are five other sets of 200 pairs.
+        ("Hopper-v5", "other pairs"): train(whole_episodes("Hopper-v5"), "Hopper-v5", "--stride 20"),
+        ("Reacher-v5", "18 episodes"): train(whole_episodes("Reacher-v5"), "Reacher-v5"),
+    }
     for task in CLASSIC:
         commands[task, "4 episodes"] = train(whole_episodes(task), task, "--episodes 4")
         commands[task, "bare pairs"] = train(bare_pairs(task, stride=1), task)

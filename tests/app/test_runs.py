@@ -19,7 +19,7 @@ from safetensors.numpy import load_file
 
 import psistar as ps
 from psistar.app.cli import main
-from psistar.app.folder import RunFolder
+from psistar.app.folder import FORMAT, RunFolder
 from psistar.app.settings import Stored
 
 pytestmark = pytest.mark.xdist_group("runs")
@@ -275,11 +275,14 @@ def test_with_no_budget_a_run_stops_by_itself(demos):
     assert (run.outcome.stopped, run.outcome.match) == ("matched", "close")
 
 
-def test_a_run_stored_in_format_1_still_opens_and_goes_on(tmp_path):
-    stored = shutil.copytree(TESTS / "app" / "stored_run", tmp_path / "run")
-    policy = ps.load_policy(stored)
-    np.testing.assert_allclose(
-        policy([[-0.2], [0.1]]), json.loads((TESTS / "app" / "stored_actions.json").read_text()), atol=1e-5
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_run_of_each_format_still_opens_and_goes_on(tmp_path, version):
+    stored = shutil.copytree(TESTS / "app" / "stored_runs" / f"format-{version}", tmp_path / "run")
+    actions, before = json.loads((stored / "actions.json").read_text()), RunFolder(stored).read_metrics()
+    np.testing.assert_allclose(ps.load_policy(stored)([[-0.2], [0.1]]), actions, atol=1e-5)
+    resumed = ps.resume(stored, steps=before[-1]["steps"] + 1000)
+    assert resumed.metrics[: len(before)] == before
+    assert len(resumed.metrics) > len(before)
+    assert resumed.settings["cloning"] is None or resumed.settings["cloning"]["settings"]["teacher"] == (
+        version > 1
     )
-    before = RunFolder(stored).read_metrics()
-    assert ps.resume(stored, steps=before[-1]["steps"] + 1000).metrics[: len(before)] == before

@@ -53,7 +53,16 @@ def test_cases_pair_files_with_tasks():
 def test_a_run_keeps_its_name_when_the_grid_grows():
     small = cells({"demos": "d.npz", "steps": 10, "env": "../A-v0"}, Path())
     large = cells(
-        {"env": "../A-v0", "steps": [10, 20], "seed": [0, 1], "demos": "d.npz", "workers": 2}, Path()
+        {
+            "env": "../A-v0",
+            "steps": [10, 20],
+            "seed": [0, 1],
+            "demos": "d.npz",
+            "workers": 2,
+            "stride": 1,
+            "learner": "sac",
+        },
+        Path(),
     )
     assert small[0].name == large[0].name
     assert len({cell.name for cell in large}) == 4
@@ -73,6 +82,7 @@ def test_a_run_keeps_its_name_when_the_grid_grows():
         ('demos = "d"\nsteps = -1', "steps must be"),
         ('demos = "d"\nmethod = "gale"', "no method 'gale'"),
         (f'demos = "d"\nseed = {list(range(200))}\nsteps = {list(range(200))}', "limit is 10,000"),
+        ('demos = "d"\nworkers = [1, 2]', "cannot be swept"),
         ("seed = 0", "names no demonstrations"),
         ("demos = d", "not TOML"),
     ],

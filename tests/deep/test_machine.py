@@ -1,6 +1,8 @@
 """Helper processes and devices change where the work is done, and nothing else."""
 
 import os
+import subprocess
+import sys
 import threading
 import time
 
@@ -59,8 +61,13 @@ def test_a_slow_task_is_spread_over_the_cores_with_the_same_result():
     "obstacle", [{"lock": threading.Lock()}, {"by_process": True}], ids=["unpicklable", "different"]
 )
 def test_a_task_that_cannot_be_the_same_elsewhere_stays_here(obstacle, caplog):
-    assert collected(slow_corridor(**obstacle))[2] == {os.getpid()}
+    assert collected(slow_corridor(**obstacle))[1:] == (6, {os.getpid()})
     assert "stays on one core" in caplog.text
+
+
+def test_a_program_that_never_closes_its_task_still_ends():
+    script = "from psistar.deep.tasks import *; (t := Task('CartPole-v1')).spread(0, 2); print(t.steps)"
+    assert subprocess.check_output([sys.executable, "-c", script], timeout=120).strip() == b"6"
 
 
 def test_a_failure_in_a_helper_is_reported_with_its_cause():

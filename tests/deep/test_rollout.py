@@ -102,3 +102,16 @@ def test_recording_keeps_terminations_and_time_limits_apart():
     assert (finished.terminals.sum(), finished.timeouts.sum()) == (3, 0)
     assert (held.terminals.sum(), held.timeouts.sum()) == (0, 3)
     assert (finished.next_observations[finished.terminals] > 1).all()
+
+
+def test_an_expert_at_rest_leaves_room_for_the_states_and_actions_of_a_start():
+    rng = np.random.default_rng(0)
+    resting = ps.Demos(rng.normal(0, 0.001, (50, 1)), rng.normal(-0.4, 0.003, (50, 1)))
+    problem, blind = (
+        Problem.of(resting, Task("Corridor-v0")),
+        Problem.of(resting, Task(gym.make("Corridor-v0"))),
+    )
+    assert problem.encoder({"observation": np.float32([[0.2]])}) < 3
+    assert np.ptp([problem.actions.low, problem.actions.high]) == pytest.approx(
+        10 * np.ptp([blind.actions.low, blind.actions.high]), rel=1e-3
+    )

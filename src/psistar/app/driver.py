@@ -122,11 +122,11 @@ def _reward(training: Training) -> LearnedReward | None:
 
 @contextmanager
 def _deferred_signals(training: Training) -> Iterator[list[int]]:
-    """Note a first Ctrl-C or SIGTERM, so that the round can end and be saved. A second one acts at once."""
+    """Note a first Ctrl-C or SIGTERM, so that the round can end and be saved. Another Ctrl-C acts at once."""
     received: list[int] = []
 
     def note(number: int, frame: Any) -> None:
-        if received:
+        if received and number == signal.SIGINT:
             raise KeyboardInterrupt
         received.append(number)
         if training.loop is None:  # cloning has no rounds, so it is cut short

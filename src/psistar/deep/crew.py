@@ -2,9 +2,11 @@
 
 import collections
 import contextlib
+import os
 import signal
 from collections.abc import Callable
 from multiprocessing.connection import Connection
+from multiprocessing.util import Finalize
 from typing import Any, Literal
 
 import cloudpickle
@@ -47,6 +49,8 @@ class Crew:
         """loky starts a process without running the user's script again, which `multiprocessing` would."""
         from loky.backend import get_context
 
+        # Without this, Python would wait at its exit for the helpers of a task that nobody closed.
+        Finalize(self, _dismiss, (self._helpers,), exitpriority=10)
         context, recipe = get_context("loky"), cloudpickle.dumps(make)
         for _ in range(helpers):
             ours, theirs = context.Pipe()
@@ -56,11 +60,7 @@ class Crew:
             self._helpers.append((process, ours))
 
     def dismiss(self) -> None:
-        helpers, self._helpers = self._helpers, []
-        for _, pipe in helpers:
-            pipe.close()
-        for process, _ in helpers:
-            process.join(5)
+        _dismiss(self._helpers)
 
     def call(self, verb: Verb, calls: Calls) -> dict[int, Any]:
         """Each reset's observation, or each step's (observation, reward, terminated, truncated)."""
@@ -79,6 +79,16 @@ class Crew:
         if verb == "reset":
             return {n: observation_of(self.envs[n].reset(seed=seed)) for n, seed in calls.items()}
         return {n: _without_info(*self.envs[n].step(action)) for n, action in calls.items()}
+
+
+def _dismiss(helpers: list[tuple[Any, Connection]]) -> None:
+    for _, pipe in helpers:
+        pipe.close()
+    while helpers:
+        process, _ = helpers.pop()
+        process.join(5)
+        if process.is_alive():  # its simulator hangs
+            os.kill(process.pid, getattr(signal, "SIGKILL", signal.SIGTERM))
 
 
 def _without_info(observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Any:

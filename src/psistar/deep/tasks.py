@@ -107,6 +107,7 @@ class Task:
         if size == 1:
             self._try_out(1, action)
             return
+        there = None
         try:
             # A new process knows no task that was only registered in this one.
             spec = gym.registry.get(self.id or "")
@@ -121,6 +122,8 @@ class Task:
             if workers:
                 raise InputError(f"{message} Leave out --workers.")
             logging.getLogger("psistar").warning("%s It stays on one core.", message)
+            if there is None:
+                self._try_out(1, action)
 
     def _try_out(self, number: int, action: Any) -> tuple[list[Any], float]:
         """What an environment answers to a few steps, and the seconds of the fastest."""

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from psistar.app.commands.train import Train, read_arguments
+from psistar.app.settings import file_hash
 from psistar.app.sources import Source
 from psistar.deep.budget import Budget
 from psistar.deep.recipe import LEARNERS, METHODS, PARTS
@@ -20,7 +21,7 @@ from psistar.errors import InputError
 
 MOST_RUNS = 10_000
 MOST_BYTES = 1_000_000
-FILES = ("demos", "actions_file", "expert")
+FILES = ("demos", "actions_file", "expert", "dagger.expert")
 MACHINE = ("device", "workers", "tensorboard")
 """These say how a run is carried out, and are no part of which run it is."""
 
@@ -33,6 +34,7 @@ KEYS = {
     for field in dataclasses.fields(options)
     if field.name not in ("out", "overwrite", "source", "env_kwargs")
 } | {f"{name}.{field.name}": field.type for name, part in PARTS.items() for field in dataclasses.fields(part)}
+DEFAULTS = {field.name: field.default for field in dataclasses.fields(Source)}
 
 
 class Cell(NamedTuple):
@@ -104,6 +106,8 @@ def _require_sense(grid: dict[str, list[Any]]) -> None:
             raise InputError(f"`{key}` is not an argument of `train` that a sweep can set. {advice}")
         if not values:
             raise InputError(f"`{key}` is an empty list. Give it a value, or leave it out.")
+        if key in MACHINE and len(values) > 1:
+            raise InputError(f"`{key}` changes no result, so it cannot be swept over. Give it one value.")
         several = "tuple" in str(KEYS.get(key))
         if several and len(values) > 1 and not any(isinstance(value, list | tuple) for value in values):
             raise InputError(
@@ -139,13 +143,19 @@ def _applicable(settings: Settings) -> Settings:
 
 def _cell(settings: Settings, home: Path) -> Cell:
     seed = settings.pop("seed", 0)
-    identity = {key: value for key, value in settings.items() if key not in MACHINE}
+    places = {key: home / Path(str(settings[key])).expanduser() for key in FILES if key in settings}
+    found = {key: place for key, place in places.items() if place.exists()}
+    # A default that is spelled out, as when a list grows around it, is still the same run.
+    usual = DEFAULTS | {"method": "gail", "learner": "trpo" if "preset" in settings else "sac"}
+    identity = {
+        key: value for key, value in settings.items() if key not in MACHINE and value != usual.get(key)
+    }
+    if "actions_file" in found:  # a run remembers the contents of its main file only
+        identity["actions_file"] = file_hash(found["actions_file"])
     digest = hashlib.sha256(json.dumps(sorted(_flags(identity))).encode()).hexdigest()[:8]
     task = str(settings.get("env", Path(str(settings["demos"])).stem)).rpartition(":")[2]
     title = re.sub(r"[^A-Za-z0-9]+", "-", f"{task[:40]} {settings.get('method', 'gail')}").strip("-")
-    places = {key: home / Path(str(settings[key])).expanduser() for key in FILES if key in settings}
-    located = settings | {key: place for key, place in places.items() if place.exists()}
-    arguments = [word for flag in _flags(located) for word in flag]
+    arguments = [word for flag in _flags(settings | found) for word in flag]
     return Cell(settings, seed, f"{title}-{digest}-seed{seed}", [*arguments, "--seed", str(seed)])
 
 

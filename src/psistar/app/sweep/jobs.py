@@ -45,12 +45,11 @@ class Ending(NamedTuple):
 
 
 def carry_out(
-    jobs: Sequence[Job], at_once: int | None = None, scheduler: str | None = None
+    jobs: Sequence[Job], at_once: int, scheduler: str | None = None
 ) -> Iterator[tuple[Job, Ending]]:
     """Each job as it ends, on this machine's cores or on a Dask cluster."""
     if not jobs:
         return
-    at_once = min(at_once or cores(), len(jobs))
     threads = 1 if scheduler else max(1, cores() // at_once)
     _called_off.clear()
     with _dask(scheduler) if scheduler else ThreadPoolExecutor(at_once) as executor:

@@ -79,7 +79,7 @@ def rank(cells: Sequence[Cell], evaluations: dict[str, dict[str, Any]]) -> list[
     for cell in cells:
         given = cell.settings.items()
         shared = sorted(
-            (k, str(v)) for k, v in given if v and (k in COMPARABLE or k.startswith("env_kwargs."))
+            (k, str(v)) for k, v in given if (v and k in COMPARABLE) or k.startswith("env_kwargs.")
         )
         contests.setdefault(str(shared), {}).setdefault(cell.name.rpartition("-")[0], []).append(cell)
 

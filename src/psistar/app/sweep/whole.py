@@ -17,6 +17,7 @@ from psistar.app.storage import read_json
 from psistar.app.sweep.grid import Cell, cells, read_grid
 from psistar.app.sweep.jobs import Job, carry_out
 from psistar.app.sweep.ranking import FOOTNOTE, Standing, as_table, rank, varying
+from psistar.deep.crew import cores
 from psistar.errors import InputError
 from psistar.files import held_alone, replacing
 
@@ -65,6 +66,9 @@ def sweep(
     _claim(out)
     folders = {cell.name: RunFolder(out / "runs" / cell.name) for cell in runs}
     say = functools.partial(print, file=sys.stderr) if progress else lambda text: None
+    at_once = min(
+        jobs or cores(), len(runs)
+    )  # by the whole grid, so that a resumed run gets the same threads
     with held_alone(out):
         failures = _learned_from_other_data(runs, folders)
         waiting = [
@@ -73,7 +77,7 @@ def sweep(
             if cell.name not in failures and evaluation_of(folders[cell.name], episodes) is None
         ]
         say(f"{len(runs)} runs, of which {len(runs) - len(waiting) - len(failures)} are finished already.")
-        for count, (job, ending) in enumerate(carry_out(waiting, jobs, scheduler), 1):
+        for count, (job, ending) in enumerate(carry_out(waiting, at_once, scheduler), 1):
             name = Path(job.folder).name
             if ending.error or evaluation_of(folders[name], episodes) is None:
                 failures[name] = ending.error or f"its files are not here. Every worker must share {out}."

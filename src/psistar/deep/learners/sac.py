@@ -22,7 +22,7 @@ from psistar.deep.usercode import Code
 
 ENTROPY_WEIGHT = 0.1
 LEARNING_RATE = 1e-3
-ANY_STD = 3.0
+INITIAL_STD, ANY_STD = 0.5, 3.0
 
 
 class Critics(eqx.Module):
@@ -67,8 +67,8 @@ class SAC(Checked):
     """Layer sizes of the actor and the critics."""
     network: Code = None
     """Your own factory for those networks, as module:function."""
-    initial_std: float = 0.5
-    """Spread of continuous actions at the start."""
+    initial_std: float | None = None
+    """Spread of continuous actions at the start. By default 0.5, or `most_std` if that is less."""
     most_std: float | None = None
     """Their widest spread. By default 3.5/n for n actions after cloning, and else 3, which is no limit."""
     critics: int = 2
@@ -96,7 +96,7 @@ class SAC(Checked):
 
     @property
     def architecture(self) -> Architecture:
-        return Architecture(self.hidden, "relu", self.network, self.initial_std, squashed=True)
+        return Architecture(self.hidden, "relu", self.network, self.initial_std or INITIAL_STD, squashed=True)
 
     @property
     def schedule(self) -> Schedule:
@@ -106,14 +106,17 @@ class SAC(Checked):
 
     def for_actions(self, count: int, cloned: bool) -> "SAC":
         """Noise adds up over the actions. With many, it would hide the clone's skill from the adversary."""
+        most_std = self.most_std or (max(3.5 / count, self.initial_std or 0) if cloned else ANY_STD)
         defaults = {
             "entropy_weight": ENTROPY_WEIGHT * min(1, 5 / count) ** 2,
             "learning_rate": LEARNING_RATE * min(1, 8 / count) ** 2,
-            "most_std": 3.5 / count if cloned else ANY_STD,
+            "initial_std": min(INITIAL_STD, most_std),
+            "most_std": most_std,
         }
-        given: dict[str, Any] = {name: value for name, value in vars(self).items() if value is not None}
-        chosen = defaults | given
-        return replace(self, **chosen | {"initial_std": min(self.initial_std, chosen["most_std"])})
+        unset: dict[str, Any] = {
+            name: value for name, value in defaults.items() if getattr(self, name) is None
+        }
+        return replace(self, **unset)
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
         layout, width, discrete = policy.encoder.layout, policy.actions.field.width, bool(policy.actor.sizes)
