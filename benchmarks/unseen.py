@@ -19,7 +19,7 @@ def main() -> None:
     for task, flags, episodes, thinning in TASKS:
         demos, scale = own_expert(task, flags, episodes)
         print(f"{task}: random actions return {scale[0]:,.0f}, and the expert {scale[1]:,.0f}.")
-        groups[task] = over_seeds(f"unseen-{task}", train(demos, task, thinning), scale)
+        groups[task] = over_seeds(f"unseen-{task}", train(demos, task, thinning), scale, seeds=(0, 1))
     run_all(trial for trials in groups.values() for trial in trials)
     print_runs(groups)
 

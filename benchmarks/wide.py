@@ -120,13 +120,13 @@ def slow_task(scratch: Path) -> list[list[str]]:
         "--env",
         "wide:Slow",
         "--steps",
-        "3000",
+        "2000",
         "--overwrite",
     ]
     spread, single = (
         seconds([*command, *flags, "--out", scratch / "slow"]) for flags in ([], ["--workers=1"])
     )
-    return [["3,000 steps of a task that takes 10 ms each", f"{spread} s; {single} s with `--workers 1`"]]
+    return [["2,000 steps of a task that takes 10 ms each", f"{spread} s; {single} s with `--workers 1`"]]
 
 
 def long_run(scratch: Path) -> list[list[str]]:
@@ -141,7 +141,7 @@ def long_run(scratch: Path) -> list[list[str]]:
             return answer
 
     began = time.monotonic()
-    training = ps.prepare(bare_pairs("Hopper-v5"), lambda: Timed(gym.make("Hopper-v5")), steps=300_000)
+    training = ps.prepare(bare_pairs("Hopper-v5"), lambda: Timed(gym.make("Hopper-v5")), steps=250_000)
     with contextlib.closing(training.problem.task):
         for progress in training:
             pages = int(Path("/proc/self/statm").read_text().split()[1])
@@ -150,9 +150,9 @@ def long_run(scratch: Path) -> list[list[str]]:
     return [
         [
             "Share of a Hopper run inside `env.step`",
-            f"{stepping[0]:.0%} by 50,000 steps; {stepping[5]:.0%} by 300,000",
+            f"{stepping[0]:.0%} by 50,000 steps; {stepping[4]:.0%} by 250,000",
         ],
-        ["Its memory after each 50,000 steps", ", ".join(f"{memory[n]:.2f}" for n in range(6)) + " GB"],
+        ["Its memory after each 50,000 steps", ", ".join(f"{memory[n]:.2f}" for n in range(5)) + " GB"],
     ]
 
 

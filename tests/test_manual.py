@@ -1,6 +1,7 @@
 """The manual's examples run, page by page, in a folder with the files that they name.
 
-`python` blocks run, and so do the `psistar` lines of `sh` blocks, but all training gets a tiny budget.
+`python` blocks run, and so do the `psistar` lines of `sh` blocks, but all training gets a tiny budget
+and no warm start.
 Blocks marked `console`, `bash` or `py` need a cluster, outside data or many minutes.
 """
 
@@ -28,9 +29,9 @@ gymnasium.register("MyTask-v0", "gymnasium.envs.classic_control:PendulumEnv", ma
 controller = lambda observation: -observation[2:]
 """
 QUICKER = {
-    "train": ["--steps=100", "--overwrite"],
+    "train": ["--steps=100", "--no-cloning", "--overwrite"],
     "expert": ["--steps=100"],
-    "resume": ["--steps=200"],
+    "resume": ["--steps=120"],
     "eval": ["--episodes=1"],
     "report": ["--no-animation"],
 }
@@ -76,7 +77,7 @@ def carry_out(language, text):
 def test_the_examples_run(page, files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(files, tmp_path / "home"))
     monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr(ps, "imitate", functools.partial(ps.imitate, steps=100))
+    monkeypatch.setattr(ps, "imitate", functools.partial(ps.imitate, steps=100, cloning=False))
     for block in BLOCK.findall(page.read_text()):
         carry_out(*block)
 

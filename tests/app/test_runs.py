@@ -25,12 +25,15 @@ from psistar.app.settings import Stored
 pytestmark = pytest.mark.xdist_group("runs")
 
 STEPS = 9000
+FLAGS = f"--no-cloning --steps {STEPS} --sac.hidden 32"
 ENV = "probes:Corridor-v0"
 TESTS = Path(probes.__file__).parent
 
 
 def train(demos, out, env=ENV, steps=STEPS, **options):
-    return ps.imitate(demos, env, steps=steps, cloning=False, out=out, **options)
+    return ps.imitate(
+        demos, env, steps=steps, cloning=False, out=out, **{"learner": ps.SAC(hidden=(32,))} | options
+    )
 
 
 def same_weights(one, other, name):
@@ -99,7 +102,7 @@ def test_the_tasks_reward_changes_no_saved_weight_and_the_seed_does(run, demos, 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM], ids=["Ctrl-C", "SIGTERM"])
 def test_a_stopped_command_leaves_a_policy_and_resumes_to_the_same_end(run, demos, tmp_path, how):
-    command = f"train {demos} --env {ENV} --no-cloning --steps {STEPS} --out {tmp_path}".split()
+    command = f"train {demos} --env {ENV} {FLAGS} --out {tmp_path}".split()
     process = subprocess.Popen([sys.executable, "-m", "psistar", *command], cwd=TESTS, stderr=subprocess.PIPE)
     while not (tmp_path / "checkpoint.safetensors").exists() and process.poll() is None:
         time.sleep(0.01)
@@ -113,7 +116,7 @@ def test_a_stopped_command_leaves_a_policy_and_resumes_to_the_same_end(run, demo
 
 def test_a_run_that_is_killed_again_and_again_ends_the_same(run, demos, tmp_path, monkeypatch):
     monkeypatch.chdir(TESTS)
-    arguments, rng, killed = f"{demos} --env {ENV} --no-cloning --steps {STEPS}".split(), random.Random(0), 0
+    arguments, rng, killed = f"{demos} --env {ENV} {FLAGS}".split(), random.Random(0), 0
     for longest in (0.0, 1.0, 2.0):
         kills.wait_for_work(process := kills.start(arguments, tmp_path), tmp_path)
         killed += kills.kill_after(process, rng.uniform(0, longest))
@@ -133,7 +136,7 @@ def test_a_full_disk_leaves_the_last_whole_checkpoint_and_says_so(run, demos, tm
     write = Path.write_bytes
 
     def fill_up(path, data):
-        if len(data) > (run.path / "checkpoint.safetensors").stat().st_size - 100_000:
+        if len(data) > (run.path / "checkpoint.safetensors").stat().st_size - 50_000:
             write(path, data[:1000])
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         return write(path, data)

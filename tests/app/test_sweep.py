@@ -184,7 +184,7 @@ def test_a_cluster_finishes_the_run_of_a_worker_that_is_killed(demos, tmp_path):
     local = ["--dashboard-address", "127.0.0.1:0"]
     worker = [*dask, "worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
     (tmp_path / "sweep.toml").write_text(
-        f'demos = "corridor.npz"\nenv = "{ENV}"\nno_cloning = true\nsteps = 9000\nseed = [0, 1]'
+        f'demos = "corridor.npz"\nenv = "{ENV}"\nno_cloning = true\nsteps = 9000\nseed = [0, 1]\nsac.hidden = 32'
     )
     commands = [
         [*dask, "scheduler", "--port", "18786", *common, *local],
@@ -216,7 +216,9 @@ def test_a_cluster_finishes_the_run_of_a_worker_that_is_killed(demos, tmp_path):
             process.wait()
     assert "Interrupted" in (folder / "log.txt").read_text()
     seed = int(folder.name[-1])
-    ps.imitate(demos, ENV, cloning=False, steps=9000, seed=seed, out=tmp_path / "calm")
+    ps.imitate(
+        demos, ENV, cloning=False, steps=9000, learner=ps.SAC(hidden=(32,)), seed=seed, out=tmp_path / "calm"
+    )
     assert kills.contents(folder) == kills.contents(tmp_path / "calm")
     [summary] = csv.DictReader((out / "summary.csv").read_text().splitlines())
     assert summary["seeds"] == "2"

@@ -83,7 +83,13 @@ def test_a_failure_in_a_helper_is_reported_with_its_cause():
 def test_training_happens_on_the_chosen_device():
     learner = ps.SAC(hidden=(), critics=1)
     training = ps.prepare(
-        probes.corridor_demos(), "Corridor-v0", method="fem", learner=learner, device="cpu:1", steps=9000
+        probes.corridor_demos(),
+        "Corridor-v0",
+        method="fem",
+        learner=learner,
+        device="cpu:1",
+        steps=9000,
+        cloning=ps.Cloning(updates=100),
     )
     for _ in zip(range(4), training, strict=False):
         pass
