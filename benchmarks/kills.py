@@ -3,7 +3,9 @@
 Checkpoints are written ten times a second here, so that many kills land in the middle of a write.
 """
 
+import math
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -16,16 +18,16 @@ from psistar.app.folder import RunFolder
 
 KILLS = 50
 HASTY = "from psistar.app import cli, driver; driver.CHECKPOINT_SECONDS = 0.1; cli.main()"
-LEARNERS = {"sac": 14_000, "ppo": 24_000, "trpo": 24_000}
+LEARNERS = {"sac": 6000, "ppo": 10_000, "trpo": 10_000}
 RECIPES = [
     *(
         f"--method {method} --learner {learner} --steps {steps}"
         for method in ("gail", "airl", "fem", "gtal")
         for learner, steps in LEARNERS.items()
     ),
-    "--state-only --steps 14000",
-    "--method dagger --expert oracles:Hopper --steps 14000",
-    "--method bc --bc.updates 5000",
+    "--state-only --steps 6000",
+    "--method dagger --expert oracles:Hopper --steps 6000",
+    "--method bc --bc.updates 2000",
 ]
 
 
@@ -67,6 +69,10 @@ def main() -> None:
 
     rng, rows, total = random.Random(0), [], 0
     for index, recipe in enumerate(RECIPES):
+        wanted = math.ceil((KILLS - total) / (len(RECIPES) - index))
+        total += wanted
+        if not re.search(options().only, recipe):
+            continue
         arguments = [
             str(whole_episodes("Hopper-v5")),
             "--env",
@@ -75,7 +81,7 @@ def main() -> None:
             "20",
             *recipe.split(),
         ]
-        wanted, kills, same = -((total - KILLS) // (len(RECIPES) - index)), 0, True
+        kills, same = 0, True
         with tempfile.TemporaryDirectory(dir=options().out) as scratch:
             calm = Path(scratch, "calm")
             wait_for_work(process := start(arguments, calm), calm)
@@ -86,9 +92,8 @@ def main() -> None:
                 out, alive = Path(tempfile.mkdtemp(dir=scratch)), True
                 while alive and kills < wanted:
                     wait_for_work(process := start(arguments, out), out)
-                    kills += (alive := kill_after(process, rng.uniform(0, working * 0.6)))
+                    kills += (alive := kill_after(process, rng.uniform(0, working / wanted)))
                 same &= start(arguments, out).wait() == 0 and contents(out) == contents(calm)
-        total += kills
         rows.append([f"`{recipe}`", str(kills), "yes" if same else "NO"])
         print(*rows[-1], file=sys.stderr)
     print_table(["Run", "Kills", "Ends bit for bit the same"], rows)

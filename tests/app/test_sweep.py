@@ -184,7 +184,8 @@ def test_a_cluster_finishes_the_run_of_a_worker_that_is_killed(demos, tmp_path):
     local = ["--dashboard-address", "127.0.0.1:0"]
     worker = [*dask, "worker", address, "--nthreads", "1", "--no-nanny", "--local-directory", tmp_path]
     (tmp_path / "sweep.toml").write_text(
-        f'demos = "corridor.npz"\nenv = "{ENV}"\nno_cloning = true\nsteps = 9000\nseed = [0, 1]\nsac.hidden = 32'
+        f'demos = "corridor.npz"\nenv = "{ENV}"\nseed = [0, 1]\n'
+        "no_cloning = true\nsteps = 9000\nsac.hidden = 32"
     )
     commands = [
         [*dask, "scheduler", "--port", "18786", *common, *local],
