@@ -15,7 +15,7 @@ IMAGINED_ROWS = 20_000
 REACH = 0.6
 """Standard deviations by which the furthest imagined states stray in a column that matters."""
 USUAL_ROWS = 200
-USUAL_ERROR, WEIGHTS = 0.002, (1.5, 30.0)
+USUAL_ERROR, WEIGHTS = 0.002, (0.3, 30.0)
 
 
 class Lessons(NamedTuple):
