@@ -28,7 +28,7 @@ def from_pairs(task: str) -> list[Trial]:
 def published() -> dict[str, list[Trial]]:
     groups = {f"{task}, 200 pairs": from_pairs(task) for task in LOCOMOTION}
     commands = {
-        # Each seed thins from offsets of its own, so these are five other sets of 200 pairs.
+        # Each seed thins from offsets of its own, so these are other sets of 200 pairs.
         ("Hopper-v5", "other pairs"): train(whole_episodes("Hopper-v5"), "Hopper-v5", "--stride 20"),
         ("Reacher-v5", "18 episodes"): train(whole_episodes("Reacher-v5"), "Reacher-v5"),
     }
