@@ -6,18 +6,17 @@ Checkpoints are written ten times a second here, so that many kills land in the 
 import math
 import random
 import re
-import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from safetensors.numpy import load_file
+from harness import options, print_table, whole_episodes
 
-from psistar.app.folder import RunFolder
+sys.path.append(str(Path(__file__).resolve().parent.parent / "tests"))
+from killing import contents, kill_after, start, wait_for_work
 
 KILLS = 50
-HASTY = "from psistar.app import cli, driver; driver.CHECKPOINT_SECONDS = 0.1; cli.main()"
 LEARNERS = {"sac": 6000, "ppo": 10_000, "trpo": 10_000}
 RECIPES = [
     *(
@@ -31,42 +30,7 @@ RECIPES = [
 ]
 
 
-def start(arguments: list[str], out: Path) -> subprocess.Popen:
-    """Begin a run, or go on with it."""
-    words = ["resume", out] if RunFolder(out).begun else ["train", *arguments, "--out", out]
-    quiet = subprocess.DEVNULL
-    return subprocess.Popen([sys.executable, "-c", HASTY, *words], stdout=quiet, stderr=quiet)
-
-
-def wait_for_work(process: subprocess.Popen, out: Path) -> None:
-    """Until it has saved something twice, so that most kills fall on training and not on imports."""
-    folder, seen = RunFolder(out), set()
-    while process.poll() is None and len(seen) < 4:
-        seen |= {path.stat().st_mtime_ns for path in [folder.path] if path.exists()}
-        time.sleep(0.02)
-
-
-def kill_after(process: subprocess.Popen, seconds: float) -> bool:
-    """Whether it was still running."""
-    try:
-        process.wait(seconds)
-    except subprocess.TimeoutExpired:
-        process.kill()
-    return process.wait() < 0
-
-
-def contents(out: Path) -> dict:
-    """Every array that a run stores, and its metrics and result without their times."""
-    folder = RunFolder(out)
-    files = [path for path in (folder.policy, folder.reward, folder.checkpoint) if path.exists()]
-    arrays = {(path.name, name): array.tobytes() for path in files for name, array in load_file(path).items()}
-    rows = [row | {"seconds": None} for row in (*folder.read_metrics(), folder.read_result())]
-    return arrays | {"rows": rows}
-
-
 def main() -> None:
-    from harness import options, print_table, whole_episodes
-
     rng, rows, total = random.Random(0), [], 0
     for index, recipe in enumerate(RECIPES):
         wanted = math.ceil((KILLS - total) / (len(RECIPES) - index))

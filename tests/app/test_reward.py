@@ -1,8 +1,8 @@
-import exact_twins
 import gymnasium as gym
 import numpy as np
 import probes
 import pytest
+import twins
 
 import psistar as ps
 from psistar.app.cli import main
@@ -49,5 +49,5 @@ def test_an_expert_learns_what_the_task_pays_for():
 
 @pytest.mark.parametrize("method", ["gail", "fem"])
 def test_a_sampled_method_nears_its_exact_twin(method):
-    gap, uniform_gap = exact_twins.twin_gaps(method, seed=0, steps=14_000)
+    gap, uniform_gap = twins.twin_gaps(method, seed=0, steps=14_000)
     assert gap < uniform_gap / 2

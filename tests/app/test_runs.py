@@ -11,7 +11,7 @@ import sys
 import time
 from pathlib import Path
 
-import kills
+import killing
 import numpy as np
 import probes
 import pytest
@@ -111,18 +111,18 @@ def test_a_stopped_command_leaves_a_policy_and_resumes_to_the_same_end(run, demo
     assert process.returncode == 128 + how
     assert ps.load_policy(tmp_path)([0.0]).shape == (1,)
     ps.resume(tmp_path)
-    assert kills.contents(tmp_path) == kills.contents(run.path)
+    assert killing.contents(tmp_path) == killing.contents(run.path)
 
 
 def test_a_run_that_is_killed_again_and_again_ends_the_same(run, demos, tmp_path, monkeypatch):
     monkeypatch.chdir(TESTS)
     arguments, rng, killed = f"{demos} --env {ENV} {FLAGS}".split(), random.Random(0), 0
     for longest in (0.0, 1.0, 2.0):
-        kills.wait_for_work(process := kills.start(arguments, tmp_path), tmp_path)
-        killed += kills.kill_after(process, rng.uniform(0, longest))
+        killing.wait_for_work(process := killing.start(arguments, tmp_path), tmp_path)
+        killed += killing.kill_after(process, rng.uniform(0, longest))
     ps.resume(tmp_path)
     assert killed
-    assert kills.contents(tmp_path) == kills.contents(run.path)
+    assert killing.contents(tmp_path) == killing.contents(run.path)
 
 
 def test_a_run_that_was_killed_with_only_its_settings_written_can_be_started_again(run, demos, tmp_path):
@@ -148,7 +148,7 @@ def test_a_full_disk_leaves_the_last_whole_checkpoint_and_says_so(run, demos, tm
             train(demos, tmp_path)
     ps.resume(tmp_path)
     assert "not written whole" in caplog.text
-    assert kills.contents(tmp_path) == kills.contents(run.path)
+    assert killing.contents(tmp_path) == killing.contents(run.path)
 
 
 def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
@@ -162,7 +162,7 @@ def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
             train(demos, tmp_path)
     assert RunFolder(tmp_path).read_checkpoint().facts["loop"]["steps"] > 4000
     ps.resume(tmp_path)
-    assert kills.contents(tmp_path) == kills.contents(run.path)
+    assert killing.contents(tmp_path) == killing.contents(run.path)
 
 
 def test_a_loss_that_stops_being_finite_ends_the_run_with_its_last_good_checkpoint(demos, tmp_path):
@@ -182,7 +182,7 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(copy, caplog):
 
 def test_a_finished_run_is_left_as_it_is(run, copy):
     assert ps.resume(copy).outcome == ps.load_run(run.path).outcome
-    assert kills.contents(copy) == kills.contents(run.path)
+    assert killing.contents(copy) == killing.contents(run.path)
 
 
 def test_a_run_without_checkpoints_is_not_started_over(run, copy):

@@ -2,11 +2,11 @@
 
 import dataclasses
 
-import beacon
 import equinox as eqx
 import gymnasium as gym
 import jax
 import numpy as np
+import probes
 import pytest
 from gymnasium import spaces
 
@@ -106,7 +106,7 @@ def test_cloning_saving_and_loading_keep_the_space_whatever_the_key_order(kind, 
 
 
 def test_an_image_task_is_cloned_through_the_cnn():
-    demos = ps.record(beacon.walk_to_beacon, "Beacon-v0", 200, env_kwargs={"image": True})
+    demos = ps.record(probes.walk_to_beacon, "Beacon-v0", 200, env_kwargs={"image": True})
     run = ps.imitate(demos, "Beacon-v0", method=ps.BC(updates=500, batch_size=64), env_kwargs={"image": True})
     assert (run.policy(demos.observations) == demos.actions).mean() > 0.98
 

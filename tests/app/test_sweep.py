@@ -9,7 +9,7 @@ import sys
 import time
 from pathlib import Path
 
-import kills
+import killing
 import numpy as np
 import probes
 import pytest
@@ -220,6 +220,6 @@ def test_a_cluster_finishes_the_run_of_a_worker_that_is_killed(demos, tmp_path):
     ps.imitate(
         demos, ENV, cloning=False, steps=9000, learner=ps.SAC(hidden=(32,)), seed=seed, out=tmp_path / "calm"
     )
-    assert kills.contents(folder) == kills.contents(tmp_path / "calm")
+    assert killing.contents(folder) == killing.contents(tmp_path / "calm")
     [summary] = csv.DictReader((out / "summary.csv").read_text().splitlines())
     assert summary["seeds"] == "2"

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import probes
 import pytest
-from exact_twins import trained
+from twins import trained
 
 import psistar as ps
 
