@@ -67,12 +67,8 @@ class Actions(Module):
         else:
             flat = clip((encoded + 1) * ((self.high - self.low) / 2) + self.low, self.low, self.high)
             flat = flat if "float" in field.dtype else xp.round(flat)
-        dtype = (
-            jax.dtypes.canonicalize_dtype(field.dtype)
-            if isinstance(flat, jax.Array)
-            else np.dtype(field.dtype)
-        )
-        return xp.astype(xp.reshape(flat, (-1, *field.shape)), dtype)
+        dtype = jax.dtypes.canonicalize_dtype(field.dtype) if isinstance(flat, jax.Array) else field.dtype
+        return xp.astype(xp.reshape(flat, (-1, *field.shape)), getattr(xp, str(dtype)))
 
 
 def _working_range(

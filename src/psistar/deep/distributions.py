@@ -101,7 +101,7 @@ class Categorical(NamedTuple):
         xp = namespace(scores)
         parts = zip(factors(scores, self.sizes), self.sizes, strict=True)
         hot = [xp.argmax(part, axis=1, keepdims=True) == np.arange(size) for part, size in parts]
-        return xp.astype(xp.concat(hot, axis=1), np.float32)
+        return xp.astype(xp.concat(hot, axis=1), xp.float32)
 
 
 Distribution = Gaussian | Categorical

@@ -64,12 +64,12 @@ class Field:
         xp = namespace(values)
         if self.kind == "image":
             values = xp.permute_dims(values, (0, *(axis + 1 for axis in self.image_axes)))
-        flat = xp.astype(xp.reshape(values, (-1, math.prod(self.shape))), np.float32)
+        flat = xp.astype(xp.reshape(values, (-1, math.prod(self.shape))), xp.float32)
         if self.kind != "choice":
             return flat
         entries = enumerate(zip(self.starts, self.sizes, strict=True))
         hot = [flat[:, i : i + 1] == np.arange(low, low + n, dtype=np.float32) for i, (low, n) in entries]
-        return xp.astype(xp.concat(hot, axis=1), np.float32)
+        return xp.astype(xp.concat(hot, axis=1), xp.float32)
 
 
 def _each(value: Any, shape: tuple[int, ...]) -> tuple[int, ...]:

@@ -54,8 +54,10 @@ class Convolutions(Module):
         for layer, k in zip(self.layers, self.kernels, strict=True):
             _, height, width, channels = x.shape
             rows, columns = math.ceil(height / k), math.ceil(width / k)
-            if height % k or width % k:
-                x = xp.pad(x, ((0, 0), (0, -height % k), (0, -width % k), (0, 0)))
+            if height % k:  # the array API has no `pad`
+                x = xp.concat([x, *[xp.zeros_like(x[:, :1, ...])] * (-height % k)], axis=1)
+            if width % k:
+                x = xp.concat([x, *[xp.zeros_like(x[:, :, :1, ...])] * (-width % k)], axis=2)
             patches = xp.permute_dims(xp.reshape(x, (-1, rows, k, columns, k * channels)), (0, 1, 3, 2, 4))
             x = xp.maximum(layer(xp.reshape(patches, (-1, k * k * channels))), 0.0)
             x = xp.reshape(x, (-1, rows, columns, layer.bias.shape[0]))
