@@ -166,8 +166,10 @@ def test_inputs_are_named_by_path_even_where_the_graph_would_use_that_name(tmp_p
 def test_the_file_is_plain_onnx_with_nothing_spare(tmp_path):
     policy = random_policy(squashed=True)
     model = onnx.load(ps.export_onnx(policy, tmp_path / "policy.onnx"))
-    assert (model.ir_version, [(each.domain, each.version) for each in model.opset_import]) == (8, [("", 18)])
-    assert [node.op_type for node in model.graph.node].count("Tanh") == 1  # the spread's is not needed
+    assert (model.ir_version, {each.domain: each.version for each in model.opset_import}) == (10, {"": 21})
+    operators = [node.op_type for node in model.graph.node]
+    assert operators.count("Tanh") == 1  # the spread's is not needed
+    assert (operators.count("MatMul"), operators.count("If")) == (3, 0)
     assert json.loads(model.metadata_props[0].value)["action"]["shape"] == [2]
 
 
@@ -198,7 +200,7 @@ def test_bad_input_names_its_fix(run, tmp_path, monkeypatch):
         ps.export_onnx(tmp_path / "nowhere", out)
     with pytest.raises(ps.InputError, match="is a folder"):
         ps.export_onnx(run, tmp_path, overwrite=True)
-    monkeypatch.setitem(sys.modules, "onnx", None)
+    monkeypatch.setitem(sys.modules, "ndonnx", None)
     with pytest.raises(ps.InputError, match=r"psistar\[onnx\]"):
         ps.export_onnx(run, out)
     assert not out.exists()

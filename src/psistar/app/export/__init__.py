@@ -1,7 +1,5 @@
 """A policy as an ONNX file, which runs without psistar, JAX or Python."""
 
-import importlib.metadata
-import json
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,15 +41,12 @@ def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool 
     path = Path(out).expanduser()
     refuse_folder(path, "policy.onnx")
     refuse_existing(path, overwrite)
-    onnx = require("onnx", "onnx")
-    from psistar.app.export.tracing import as_model, placeholder
+    require("ndonnx", "onnx")
+    from psistar.app.export.graph import as_model
 
     policy = exportable(policy)
     inputs, output = ports(policy)
-    observations = {port.name: placeholder(port.shape, port.dtype) for port in inputs}
-    model = as_model(observations, output.name, policy.act(observations))  # type: ignore[arg-type]
-    model.producer_name, model.producer_version = "psistar", importlib.metadata.version("psistar")
-    onnx.helper.set_model_props(model, {"psistar": json.dumps(policy.describe())})
+    model = as_model(policy, inputs, output.name)
     with replacing(path) as draft:
         draft.write_bytes(model.SerializeToString())
     return path

@@ -1,0 +1,44 @@
+"""The policy's forward pass is written against the array API, so run on ndonnx's arrays it gives its graph.
+
+jax2onnx 0.20 would do, but takes 5 s to start, and leaves the process with a `jnp.cumsum` that refuses
+a positional axis.
+"""
+
+import importlib.metadata
+import json
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import ndonnx as ndx
+import onnx
+from spox.opset.ai.onnx import v21 as operators
+
+from psistar.deep.networks import Dense
+from psistar.deep.policy import Policy
+
+BATCH = "batch"
+
+
+class _PlainDense(Dense):
+    """ndonnx guards each `@` against empty arrays by an If and 170 nodes, which slow an action by half."""
+
+    def __call__(self, x: ndx.Array) -> ndx.Array:
+        return ndx.asarray(operators.matmul(x.unwrap_spox(), self.weight.unwrap_spox())) + self.bias
+
+
+def as_model(policy: Policy, inputs: Sequence[tuple[str, tuple, str]], output: str) -> onnx.ModelProto:
+    """Each input is a name, a shape without the batch axis, and a type."""
+
+    def plain(part: Any) -> Any:
+        return _PlainDense(part.weight, part.bias) if isinstance(part, Dense) else part
+
+    policy = jax.tree.map(plain, jax.tree.map(ndx.asarray, policy), is_leaf=lambda x: isinstance(x, Dense))
+    given: Any = {
+        name: ndx.argument(shape=(BATCH, *shape), dtype=getattr(ndx, dtype)) for name, shape, dtype in inputs
+    }
+    model = ndx.build(given, {output: policy.act(given)})
+    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = BATCH  # a reshape to -1 loses the name
+    model.producer_name, model.producer_version = "psistar", importlib.metadata.version("psistar")
+    onnx.helper.set_model_props(model, {"psistar": json.dumps(policy.describe())})
+    return model
