@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from psistar.demos.columns import DECIMAL_COMMA
 from psistar.demos.names import listing, natural
 from psistar.demos.tables import Table
+from psistar.demos.tables.columns import DECIMAL_COMMA
 from psistar.errors import InputError
 
 BLANK = -1

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from psistar.app.irl.labels import BLANK, Labels
 from psistar.demos import Demos, End, Episodes
-from psistar.demos.delimited import is_number
 from psistar.demos.names import listing, natural_ranks, recognise
 from psistar.demos.readers.grouping import EVEN, steps_past_gaps, usual_rise
 from psistar.demos.tables import Table
+from psistar.demos.tables.delimited import is_number
 from psistar.errors import InputError
 from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
 from psistar.tabular.estimation import row_shares

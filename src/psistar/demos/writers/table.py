@@ -5,10 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from psistar.demos.arrays import Observations, as_matrix, leaves
-from psistar.demos.columns import LONGEST_LIST
 from psistar.demos.episodes import End
 from psistar.demos.names import by_number, is_numbered, plain
 from psistar.demos.record import Demos
+from psistar.demos.tables.columns import LONGEST_LIST
 from psistar.errors import InputError
 
 FORMATS = {".csv": "FORMAT csv", ".tsv": "FORMAT csv, DELIMITER '\t'", ".parquet": "FORMAT parquet"}

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from psistar.demos.delimited import Head, is_number
+from psistar.demos.tables.delimited import Head, is_number
 
 LONGEST_LIST = 4096
 TRUTHS = {"true", "false", "yes", "no"}

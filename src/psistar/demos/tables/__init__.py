@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.arrays import side_by_side
-from psistar.demos.columns import Column, parquet_column, sql_path, sql_text, text_columns
-from psistar.demos.delimited import SAMPLE_ROWS, read_head, records
 from psistar.demos.formats import Format, identify
 from psistar.demos.guards import Budget, FileError, damage, naming
 from psistar.demos.names import listing, matching, plain
 from psistar.demos.options import ReadOptions
+from psistar.demos.tables.columns import Column, parquet_column, sql_path, sql_text, text_columns
+from psistar.demos.tables.delimited import SAMPLE_ROWS, read_head, records
 from psistar.errors import InputError
 
 MOST_REJECTS = 10_000
