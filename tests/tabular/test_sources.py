@@ -102,7 +102,7 @@ def test_an_estimate_never_joins_two_episodes():
 
 
 def test_episodes_that_could_end_but_go_on_are_held_to_the_step_limit(monkeypatch):
-    monkeypatch.setattr("psistar.tabular.env.MAX_ROWS", 100)
+    monkeypatch.setattr("psistar.tabular.sampling.MAX_ROWS", 100)
     mdp = tabular.gridworld(["SG"], 0.9)
     assert len(tabular.sample(mdp, [1, 1], 100, 50)) == 100
     with pytest.raises(InputError, match="past the limit of 100"):

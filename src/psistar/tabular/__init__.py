@@ -5,16 +5,16 @@ from psistar.tabular.adversarial import gail, gail_conjugate, gail_regulariser
 from psistar.tabular.apprenticeship import max_margin, projection
 from psistar.tabular.cloning import clone
 from psistar.tabular.entropy import max_causal_entropy, max_entropy
-from psistar.tabular.env import MDPEnv, sample
 from psistar.tabular.estimation import estimate
 from psistar.tabular.expert import empirical_occupancy, feature_expectations
 from psistar.tabular.features import indicator_features
 from psistar.tabular.fit import Fit, Mixture
 from psistar.tabular.games import lpal, mwal
-from psistar.tabular.mdp import MDP
+from psistar.tabular.mdp import MDP, MDPEnv
 from psistar.tabular.measures import causal_entropy, evaluate, occupancy, policy_from_occupancy
 from psistar.tabular.ng_russell import basis_lp, finite_lp, trajectory_lp
 from psistar.tabular.planning import Plan, plan, soft_plan
+from psistar.tabular.sampling import sample
 from psistar.tabular.tasks import Cells, discretise, from_gymnasium
 from psistar.tabular.worlds import gridworld
 

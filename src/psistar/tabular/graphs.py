@@ -1,5 +1,7 @@
 """What the pattern of possible moves says, whatever their probabilities."""
 
+from bisect import bisect
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
@@ -64,3 +66,21 @@ def _least_width(moves: sparse.csr_array, enough: int) -> int:
         if (least := near // (2 * distance)) > enough:
             return least
     return 0
+
+
+class RowSampler:
+    """Draws a column from rows of probabilities, by inverting their running sum."""
+
+    def __init__(self, probabilities: sparse.csr_array | np.ndarray) -> None:
+        matrix = sparse.csr_array(probabilities)
+        self._arrays = matrix.indptr, matrix.indices, np.r_[0, np.cumsum(matrix.data)]
+
+    def draw(self, row: int, uniform: float) -> int:
+        starts, columns, totals = self._arrays
+        first, end = starts.item(row), starts.item(row + 1)
+        return columns.item(bisect(totals.data, totals.item(first) + uniform, first + 1, end) - 1)
+
+    def draw_many(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        starts, columns, totals = self._arrays
+        after = np.searchsorted(totals, totals[starts[rows]] + rng.random(len(rows)), "right")
+        return columns[np.minimum(after, starts[rows + 1]) - 1].astype(np.intp)

@@ -1,8 +1,9 @@
-"""A Markov decision process with known dynamics."""
+"""A Markov decision process with known dynamics, and the same as a Gymnasium env."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import gymnasium
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
@@ -21,9 +22,6 @@ from psistar.tabular.checks import (
     require_count,
 )
 from psistar.tabular.linear import MAX_WIDTH
-
-if TYPE_CHECKING:
-    from psistar.tabular.env import MDPEnv
 
 
 class MDP:
@@ -91,8 +89,6 @@ class MDP:
 
     def env(self, reward: ArrayLike | None = None, max_steps: int | None = None) -> "MDPEnv":
         """This MDP as a Gymnasium env that pays `reward` (by default its own, or nothing)."""
-        from psistar.tabular.env import MDPEnv
-
         return MDPEnv(self, reward, max_steps)
 
     @property
@@ -165,6 +161,48 @@ class MDP:
             lambda *at: f"The {name} takes action {at[-1]} in state {at[-2]}, where it is unavailable.",
         )
         return array
+
+
+class MDPEnv(gymnasium.Env[int, int]):
+    """Observations and actions are indices. `info["action_mask"]` marks the available actions.
+
+    An episode is terminated on entering a terminal state. That step also pays γ times the state's reward,
+    averaged over its actions, so that discounted returns agree with `evaluate`. It is truncated at the
+    horizon or at `max_steps`.
+    """
+
+    def __init__(self, mdp: MDP, reward: ArrayLike | None = None, max_steps: int | None = None) -> None:
+        if max_steps is not None:
+            require_count("max_steps", max_steps)
+        paid = mdp.reward if reward is None else mdp.as_reward(reward)
+        if paid is not None and paid.ndim == 3:
+            raise InputError("An env's reward cannot depend on the step: give it as (S,) or (S, A).")
+        self.mdp = mdp
+        self.max_steps = min(filter(None, (max_steps, mdp.horizon)), default=None)
+        self.observation_space = gymnasium.spaces.Discrete(mdp.n_states)  # type: ignore[assignment]
+        self.action_space = gymnasium.spaces.Discrete(mdp.n_actions)  # type: ignore[assignment]
+        self._reward = np.zeros(mdp.available.shape) if paid is None else paid
+        self._farewell = mdp.discount * mdp.terminal * (mdp.uniform_policy() * self._reward).sum(axis=1)
+        self._masks = mdp.available.astype(np.int8)
+        self._starts, self._moves = graphs.RowSampler(mdp.start[None]), graphs.RowSampler(mdp.transitions)
+        self._state = self._steps = 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._state, self._steps = self._starts.draw(0, self.np_random.random()), 0
+        return self._state, {"action_mask": self._masks[self._state].copy()}
+
+    def step(self, action: int) -> tuple[int, float, bool, bool, dict[str, Any]]:
+        mdp, state, action = self.mdp, self._state, int(action)
+        if not (0 <= action < mdp.n_actions and mdp.available[state, action]):
+            raise InputError(f"Action {action} is not available in state {state}.")
+        reward = self._reward.item(state, action)
+        self._steps += 1
+        if not mdp.terminal[state]:
+            state = self._state = self._moves.draw(state * mdp.n_actions + action, self.np_random.random())
+            reward += self._farewell.item(state) * (self._steps != mdp.horizon)
+        info = {"action_mask": self._masks[state].copy()}
+        return state, reward, mdp.terminal.item(state), self._steps == self.max_steps, info
 
 
 def _transition_matrix(transitions: Any) -> sparse.csr_array:
