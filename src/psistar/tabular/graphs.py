@@ -1,4 +1,4 @@
-"""What the pattern of possible moves says, whatever their probabilities."""
+"""The sparse matrix of moves as a graph: where they can lead, and drawing the next one."""
 
 from bisect import bisect
 

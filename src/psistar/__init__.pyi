@@ -1,0 +1,30 @@
+# The public names. lazy-loader reads this file at run time, and takes only relative imports.
+
+from . import tabular as tabular
+from .app.api import imitate as imitate, prepare as prepare, resume as resume, train_expert as train_expert
+from .app.driver import Interrupted as Interrupted
+from .app.export import export_onnx as export_onnx
+from .app.loading import (
+    Run as Run,
+    load_policy as load_policy,
+    load_reward as load_reward,
+    load_run as load_run,
+)
+from .app.report import report as report
+from .app.sweep.whole import sweep as sweep
+from .deep.adversaries.airl import AIRL as AIRL
+from .deep.adversaries.gail import GAIL as GAIL
+from .deep.adversaries.linear import FEM as FEM, GTAL as GTAL
+from .deep.cloning import BC as BC, Cloning as Cloning
+from .deep.dagger import DAgger as DAgger
+from .deep.evaluation import evaluate as evaluate, record as record
+from .deep.learners.ppo import PPO as PPO
+from .deep.learners.sac import SAC as SAC
+from .deep.learners.trpo import TRPO as TRPO
+from .deep.players import Adversary as Adversary, Learner as Learner, Reward as Reward
+from .deep.policy import Policy as Policy
+from .demos import Demos as Demos, load_demos as load_demos, save_demos as save_demos
+from .errors import InputError as InputError, PsistarError as PsistarError, TrainingError as TrainingError
+
+STARTED: float
+__version__: str
