@@ -1,10 +1,11 @@
 """A sweep's results, summed up over seeds and ranked without a reward."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from psistar.app.sweep.grid import Cell, Settings
 
@@ -24,10 +25,8 @@ class Estimate(NamedTuple):
         return value if self.low is None else f"{value} [{low}, {high}]"
 
 
-def interquartile_mean(values: np.ndarray) -> np.ndarray:
-    """The mean along the last axis without the lowest and highest quarters, each rounded down."""
-    cut = values.shape[-1] // 4
-    return np.sort(values)[..., cut : values.shape[-1] - cut].mean(axis=-1)
+def interquartile_mean(values: np.ndarray, axis: int = -1) -> np.ndarray:
+    return stats.trim_mean(values, 0.25, axis=axis)
 
 
 def estimates(values: Sequence[float | None]) -> dict[str, Estimate]:
@@ -35,12 +34,12 @@ def estimates(values: Sequence[float | None]) -> dict[str, Estimate]:
     known = np.array([value for value in values if value is not None], float)
     if len(known) < 2:
         return {name: Estimate(value) for value in known.tolist() for name in ("mean", "iqm")}
-    resampled = np.random.default_rng(0).choice(known, (RESAMPLES, len(known)))
-    statistics = {"mean": lambda x: x.mean(axis=-1), "iqm": interquartile_mean}
-    return {
-        name: Estimate(float(of(known)), *np.quantile(of(resampled), [0.025, 0.975]).tolist())
-        for name, of in statistics.items()
-    }
+
+    def estimate(statistic: Callable[..., Any]) -> Estimate:
+        found = stats.bootstrap([known], statistic, n_resamples=RESAMPLES, method="percentile", rng=0)
+        return Estimate(*map(float, (statistic(known), *found.confidence_interval)))
+
+    return {"mean": estimate(np.mean), "iqm": estimate(interquartile_mean)}
 
 
 class Standing(NamedTuple):
