@@ -1,15 +1,18 @@
 """Writing a file whole or not at all, and one process at a time."""
 
+import errno
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from psistar.errors import InputError
 
 SCRATCH_PREFIX = ".psistar-"
+MARKER_PATIENCE = 120.0
+"""Seconds to wait for a holder that may be dead: time enough for a live one to save and stop."""
 
 
 @contextmanager
@@ -33,21 +36,36 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def held_alone(folder: Path, wait: bool = False) -> Iterator[None]:
-    """Hold a folder against every other process. The lock goes when its process does."""
-    import filelock
-
+    """Hold a folder against every other process."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / ".lock", blocking=wait)
-    try:
-        lock.acquire()
-    except filelock.Timeout:
-        raise InputError(f"another process is writing to {folder}. Stop it, or wait for it.") from None
-    try:
+    with _lock(folder, wait):
         for abandoned in filter(Path.is_dir, folder.glob(f"{SCRATCH_PREFIX}*")):
             shutil.rmtree(abandoned, ignore_errors=True)
         yield
-    finally:
-        lock.release()
+
+
+def _lock(folder: Path, wait: bool) -> AbstractContextManager[object]:
+    """The system's lock, which goes when its process does. Where there is none, a file that names the holder.
+
+    filelock takes that marker over from a dead process of this machine, but cannot see into another machine.
+    """
+    import filelock
+
+    busy = f"another process is writing to {folder}. Stop it, or wait for it."
+    try:
+        # filelock's own fallback would take the empty file that the system's lock leaves for a live marker.
+        return filelock.FileLock(folder / ".lock", fallback_to_soft=False).acquire(blocking=wait)
+    except filelock.Timeout:
+        raise InputError(busy) from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    marker = folder / ".lock-holder"
+    try:
+        # Some versions clear a dead holder's marker at one attempt, and take it at the next.
+        return filelock.SoftFileLock(marker).acquire(timeout=MARKER_PATIENCE if wait else 0.2)
+    except filelock.Timeout:
+        raise InputError(f"{busy} If it has died, delete {marker}: this file system has no locks.") from None
 
 
 def refuse_folder(path: Path, example: str) -> None:
