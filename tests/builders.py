@@ -21,13 +21,16 @@ def make_policy(architecture, action_space, seed=0):
     return policy.with_actor(jolted)
 
 
-def make_buffer(states, actions, terminated=None, first=None, draw=None, rewards=None, ending_rate=0.0):
-    """From arrays of shape (time, env, ...). Each state is its own successor."""
+def make_buffer(
+    states, actions, terminated=None, first=None, draw=None, rewards=None, ending_rate=0.0, successors=None
+):
+    """From arrays of shape (time, env, ...). By default each state is its own successor."""
     shape, observation = np.shape(states)[:2], {"observation": np.float32(states)}
     flags = [
         np.zeros(shape, bool) if given is None else np.array(given, bool) for given in (terminated, first)
     ]
-    rows = Transitions(observation, np.float32(actions), observation, *flags, draw, rewards)
+    following = observation if successors is None else {"observation": np.float32(successors)}
+    rows = Transitions(observation, np.float32(actions), following, *flags, draw, rewards)
     return jax.device_put(
         Buffer(rows, Encoder.from_bounds(PLAIN), np.int32(shape[0]), np.float32(ending_rate))
     )

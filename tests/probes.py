@@ -41,6 +41,15 @@ class ChoiceCorridor(Corridor):
         return int(action)
 
 
+class Ridge(Corridor):
+    """The same on a ridge at 0, so that small errors grow."""
+
+    def step(self, action):
+        self.x *= 1.15
+        return super().step(action)
+
+
+gym.register("Ridge-v0", Ridge, max_episode_steps=LIMIT)
 gym.register("Corridor-v0", Corridor, max_episode_steps=LIMIT)
 gym.register("ChoiceCorridor-v0", ChoiceCorridor, max_episode_steps=LIMIT)
 
