@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.colors import LinearSegmentedColormap, to_rgba
 from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from scipy.ndimage import gaussian_filter
@@ -168,7 +168,7 @@ def _maps(sides: list[np.ndarray], in_own_units: bool = False) -> list[str]:
     sources = []
     for (_, colour), points, height in zip(SIDES, sides, heights, strict=False):
         axes = new_axes(3.0, 2.7, *((0.5, 0.3) if in_own_units else (0.2, 0.1)))
-        shades = LinearSegmentedColormap.from_list("", [(colour, 0.07), (colour, 0.75)])
+        shades = LinearSegmentedColormap.from_list("", [to_rgba(colour, 0.07), to_rgba(colour, 0.75)])
         axes.contourf(height, levels, cmap=shades, extent=(*spans[0], *spans[1]), origin="lower")
         dots = points[_some_rows(len(points), MOST_DOTS)]
         axes.plot(*dots.T, "o", color=colour, markersize=1.7, markeredgewidth=0, alpha=0.8)
