@@ -80,6 +80,22 @@ def test_the_step_limit_counts_every_step(demos, monkeypatch):
         assert train(demos, None, steps=limit).steps == len(taken) <= limit
 
 
+def test_a_run_with_only_seconds_uses_most_of_them_and_no_more(demos, tmp_path, monkeypatch):
+    taken, step = [], probes.Corridor.step
+
+    def slow_step(self, action):
+        taken.append(1)
+        assert len(taken) <= 5000
+        return step(self, action)
+
+    # On this clock a step takes a millisecond, and nothing else takes any time.
+    monkeypatch.setattr(probes.Corridor, "step", slow_step)
+    monkeypatch.setattr(time, "monotonic", lambda: ps.STARTED + len(taken) / 1000)
+    main(f"train {demos} --env {ENV} --no-cloning --sac.hidden 32 --seconds 5 --out {tmp_path}".split())
+    assert ps.load_run(tmp_path).outcome.stopped == "seconds"
+    assert 3000 < len(taken) <= 5000
+
+
 def test_a_reloaded_policy_acts_identically_in_a_fresh_process(run):
     observations = np.linspace(-1, 1, 9)[:, None]
     ps.evaluate(run.policy, ENV)
@@ -96,7 +112,7 @@ def test_the_tasks_reward_changes_no_saved_weight_and_the_seed_does(run, demos, 
     train(demos, tmp_path / "unpaid", env_kwargs={"pay": float("nan")})
     assert same_weights(run.path, tmp_path / "unpaid", "checkpoint.safetensors")
     assert same_weights(run.path, tmp_path / "unpaid", "policy.safetensors")
-    train(demos, tmp_path / "reseeded", seed=1, steps=1000)
+    train(demos, tmp_path / "reseeded", seed=1)
     assert not same_weights(run.path, tmp_path / "reseeded", "policy.safetensors")
 
 
