@@ -8,6 +8,7 @@ from psistar.deep.distance import CLOSE, MATCHED, POOR, Reference
 from psistar.deep.evaluation import play_task
 from psistar.deep.judge import Check, Judge
 from psistar.deep.problem import Problem
+from psistar.deep.rollout import Episode
 from psistar.deep.tasks import Task
 
 
@@ -39,12 +40,33 @@ def test_the_distance_grows_with_the_error():
     assert found == sorted(set(found))
 
 
-def test_one_stuck_episode_in_twenty_is_no_match():
+def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
     problem = problem_of(probes.stay_alive)
-    episodes = play_task(probes.stay_alive, problem.task, 20, 0)
-    stuck = episodes[0]._replace(observations={"observation": np.full((probes.LIMIT, 1), -0.2)})
-    assert Reference(problem).compare(episodes).distance < MATCHED
-    assert Reference(problem).compare([stuck, *episodes[1:]]).distance > MATCHED
+    cut = [episode.cut(24) for episode in play_task(probes.stay_alive, problem.task, 20, 0)]
+    assert Reference(problem).compare(cut).distance < MATCHED
+    assert Reference(problem).compare([episode._replace(terminated=True) for episode in cut]).distance > POOR
+
+
+WIDE = np.random.default_rng(0).standard_normal((40, 20, 200), np.float32)
+"""Observations as (episode, step, column). Among so many, the energy distance alone misses small faults."""
+
+
+def distance_from_wide(observations):
+    problem = Problem.of(ps.Demos(np.concatenate(WIDE), np.zeros((800, 1))), None)
+    episodes = [Episode({"observation": seen}, np.zeros((20, 1)), None, None, False) for seen in observations]
+    return Reference(problem).compare(episodes).distance
+
+
+def test_one_shifted_column_among_many_is_no_match():
+    shifted = WIDE.copy()
+    shifted[..., 0] += 0.7
+    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(shifted)
+
+
+def test_one_stray_episode_in_twenty_is_no_match():
+    strayed = WIDE.copy()
+    strayed[:2] *= 5  # far off in all directions, so that no column's mean moves
+    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(strayed)
 
 
 def test_bare_pairs_lend_the_expert_only_ends_of_its_own_kind():

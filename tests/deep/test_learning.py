@@ -44,12 +44,14 @@ def test_observations_alone_are_enough():
 
 
 def test_the_inverse_model_recovers_the_experts_actions():
-    demos = probes.corridor_demos(probes.finish_fast)
+    rng = np.random.default_rng(0)  # random actions, which only the successor gives away
+    demos = probes.corridor_demos(lambda observation: rng.uniform(-1, 1, 1))
     loop = ps.prepare(demos, "Corridor-v0", state_only=True, learner=ps.PPO(round_steps=512, epochs=1)).loop
     for _ in zip(range(6), loop, strict=False):
         pass
     guessed = loop.players.inverse.label(loop._expert.spread()).action
-    assert np.mean(guessed) > 0.7
+    # The task's noise alone makes an error of 0.11, and the best constant one of 0.5.
+    assert np.abs(guessed - demos.actions).mean() < 0.2
 
 
 def test_nothing_recompiles_after_the_first_round(caplog):
