@@ -91,7 +91,8 @@ def test_a_run_with_only_seconds_uses_most_of_them_and_no_more(demos, tmp_path, 
     # On this clock a step takes a millisecond, and nothing else takes any time.
     monkeypatch.setattr(probes.Corridor, "step", slow_step)
     monkeypatch.setattr(time, "monotonic", lambda: ps.STARTED + len(taken) / 1000)
-    main(f"train {demos} --env {ENV} --no-cloning --sac.hidden 32 --seconds 5 --out {tmp_path}".split())
+    flags = "--no-cloning --sac.hidden 32 --workers 1 --seconds 5"
+    main(f"train {demos} --env {ENV} {flags} --out {tmp_path}".split())
     assert ps.load_run(tmp_path).outcome.stopped == "seconds"
     assert 3000 < len(taken) <= 5000
 
