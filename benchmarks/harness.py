@@ -22,9 +22,9 @@ import gymnasium as gym
 import numpy as np
 
 import psistar as ps
-from psistar.app.folder import RunFolder
+from psistar.app.runs.folder import RunFolder
+from psistar.app.sweep.driver import evaluation_of
 from psistar.app.sweep.jobs import Job, carry_out
-from psistar.app.sweep.whole import evaluation_of
 
 HERE = Path(__file__).parent
 PSISTAR = [sys.executable, "-m", "psistar"]

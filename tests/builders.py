@@ -4,10 +4,10 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
-from psistar.deep.actions import Actions
-from psistar.deep.buffer import Buffer, Transitions
-from psistar.deep.encoder import Encoder
-from psistar.deep.policy import Policy
+from psistar.deep.data.buffer import Buffer, Transitions
+from psistar.deep.policies.action_scaler import ActionScaler
+from psistar.deep.policies.normalizer import ObservationNormalizer
+from psistar.deep.policies.policy import Policy
 
 PLAIN = spaces.Box(-2, 2, (2,))
 """A space whose encoder changes nothing."""
@@ -16,7 +16,9 @@ PLAIN = spaces.Box(-2, 2, (2,))
 def make_policy(architecture, action_space, seed=0):
     """One whose last layer is not near zero, so that its actions depend on the state."""
     rng = np.random.default_rng(seed)
-    policy = Policy.create(rng, Encoder.from_bounds(PLAIN), Actions.fit(action_space, None), architecture)
+    policy = Policy.create(
+        rng, ObservationNormalizer.from_bounds(PLAIN), ActionScaler.fit(action_space, None), architecture
+    )
     jolted = jax.tree.map(lambda leaf: leaf + np.float32(rng.normal(0, 0.2, leaf.shape)), policy.actor)
     return policy.with_actor(jolted)
 
@@ -32,7 +34,7 @@ def make_buffer(
     following = observation if successors is None else {"observation": np.float32(successors)}
     rows = Transitions(observation, np.float32(actions), following, *flags, draw, rewards)
     return jax.device_put(
-        Buffer(rows, Encoder.from_bounds(PLAIN), np.int32(shape[0]), np.float32(ending_rate))
+        Buffer(rows, ObservationNormalizer.from_bounds(PLAIN), np.int32(shape[0]), np.float32(ending_rate))
     )
 
 

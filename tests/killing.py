@@ -7,9 +7,9 @@ from pathlib import Path
 
 from safetensors.numpy import load_file
 
-from psistar.app.folder import RunFolder
+from psistar.app.runs.folder import RunFolder
 
-HASTY = "from psistar.app import cli, driver; driver.CHECKPOINT_SECONDS = 0.1; cli.main()"
+HASTY = "import psistar.app.cli as c, psistar.app.runs.driver as d; d.CHECKPOINT_SECONDS = 0.1; c.main()"
 """The command, with checkpoints so frequent that many kills land in the middle of a write."""
 
 

@@ -2,27 +2,27 @@
 
 from . import tabular as tabular
 from .app.api import imitate as imitate, prepare as prepare, resume as resume, train_expert as train_expert
-from .app.driver import Interrupted as Interrupted
+from .app.runs.driver import Interrupted as Interrupted
 from .app.export import export_onnx as export_onnx
-from .app.loading import (
+from .app.runs.loading import (
     Run as Run,
     load_policy as load_policy,
     load_reward as load_reward,
     load_run as load_run,
 )
 from .app.report import report as report
-from .app.sweep.whole import sweep as sweep
-from .deep.adversaries.airl import AIRL as AIRL
-from .deep.adversaries.gail import GAIL as GAIL
-from .deep.adversaries.linear import FEM as FEM, GTAL as GTAL
-from .deep.cloning import BC as BC, Cloning as Cloning
-from .deep.dagger import DAgger as DAgger
-from .deep.evaluation import evaluate as evaluate, record as record
+from .app.sweep.driver import sweep as sweep
+from .deep.rewards.airl import AIRL as AIRL
+from .deep.rewards.gail import GAIL as GAIL
+from .deep.rewards.linear import FEM as FEM, GTAL as GTAL
+from .deep.supervised.bc import BC as BC, Cloning as Cloning
+from .deep.supervised.dagger import DAgger as DAgger
+from .deep.evaluation.evaluate import evaluate as evaluate, record as record
 from .deep.learners.ppo import PPO as PPO
 from .deep.learners.sac import SAC as SAC
 from .deep.learners.trpo import TRPO as TRPO
-from .deep.players import Adversary as Adversary, Learner as Learner, Reward as Reward
-from .deep.policy import Policy as Policy
+from .deep.learners.learner import Adversary as Adversary, Learner as Learner, Reward as Reward
+from .deep.policies.policy import Policy as Policy
 from .demos import Demos as Demos, load_demos as load_demos, save_demos as save_demos
 from .errors import InputError as InputError, PsistarError as PsistarError, TrainingError as TrainingError
 

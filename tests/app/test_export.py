@@ -13,11 +13,11 @@ from gymnasium.vector.utils import batch_space
 
 import psistar as ps
 from psistar.app.cli import main
-from psistar.app.loading import save_policy
-from psistar.deep.actions import Actions
-from psistar.deep.encoder import Encoder
-from psistar.deep.networks import make_network
-from psistar.deep.policy import Architecture, Policy
+from psistar.app.runs.loading import save_policy
+from psistar.deep.policies.action_scaler import ActionScaler
+from psistar.deep.policies.networks import make_network
+from psistar.deep.policies.normalizer import ObservationNormalizer
+from psistar.deep.policies.policy import Architecture, Policy
 from psistar.demos import leaves
 
 VECTOR = spaces.Box(-3, 5, (4,))
@@ -70,9 +70,11 @@ def draw(space, count, seed=0):
 def random_policy(observed=VECTOR, acted=TORQUE, seen=None, **design):
     """A new policy is nearly constant, which would hide any fault, so its weights are drawn again."""
     rng = np.random.default_rng(0)
-    encoder = Encoder.fit(observed, leaves(draw(observed, 64, seed=1) if seen is None else seen))
+    encoder = ObservationNormalizer.fit(
+        observed, leaves(draw(observed, 64, seed=1) if seen is None else seen)
+    )
     design = Architecture(**{"hidden": (16, 16), "activation": "relu"} | design)
-    policy = Policy.create(rng, encoder, Actions.fit(acted, None), design)
+    policy = Policy.create(rng, encoder, ActionScaler.fit(acted, None), design)
     return policy.with_actor(scrambled(policy.actor))
 
 

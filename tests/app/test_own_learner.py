@@ -6,8 +6,8 @@ import probes
 import pytest
 
 import psistar as ps
-from psistar.deep.players import Schedule
-from psistar.deep.policy import Architecture
+from psistar.deep.learners.learner import Collection
+from psistar.deep.policies.policy import Architecture
 
 
 class State(NamedTuple):
@@ -19,7 +19,9 @@ class Greedy:
 
     discount, entropy_weight = 0.5, 0.0
     architecture = Architecture(hidden=(), activation="tanh", initial_std=0.5)
-    schedule = Schedule(envs=4, round_steps=64, memory=64, lagged=False, check_every=1000, ceiling=10_000)
+    schedule = Collection(
+        envs=4, round_steps=64, memory=64, lagged=False, evaluation_interval=1000, ceiling=10_000
+    )
 
     def init(self, rng, policy):
         return State(policy.actor)

@@ -21,15 +21,16 @@ from PIL import Image
 
 import psistar as ps
 from psistar.app.cli import main
-from psistar.app.loading import save_policy
-from psistar.app.report import camera, curves, film
+from psistar.app.report import animation as film
+from psistar.app.report import camera, curves
+from psistar.app.report.formatting import setting
 from psistar.app.report.health import readings
 from psistar.app.report.occupancy import occupancy, principal_plane
 from psistar.app.report.runs import group_runs, read_runs
-from psistar.app.report.words import setting
-from psistar.deep.actions import Actions
-from psistar.deep.encoder import Encoder
-from psistar.deep.policy import Architecture, Policy
+from psistar.app.runs.loading import save_policy
+from psistar.deep.policies.action_scaler import ActionScaler
+from psistar.deep.policies.normalizer import ObservationNormalizer
+from psistar.deep.policies.policy import Architecture, Policy
 from psistar.demos import leaves
 
 TASK = "MountainCar-v0"
@@ -324,8 +325,8 @@ def with_space(run, space, acted, change=lambda observations: observations, stat
     observed.seed(0), actions.seed(0)
     seen, done = observed.sample(), actions.sample()
     design = Architecture((4,), "relu")
-    encoder = Encoder.fit(space, leaves(seen))
-    policy = Policy.create(np.random.default_rng(0), encoder, Actions.fit(acted, None), design)
+    encoder = ObservationNormalizer.fit(space, leaves(seen))
+    policy = Policy.create(np.random.default_rng(0), encoder, ActionScaler.fit(acted, None), design)
     save_policy(policy, run / "policy.safetensors")
     ps.save_demos(ps.Demos(seen, None if state_only else done), run / "demos.npz", overwrite=True)
     ps.save_demos(ps.Demos(change(seen), done), run / "played.npz", overwrite=True)

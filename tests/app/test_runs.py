@@ -19,8 +19,8 @@ from safetensors.numpy import load_file
 
 import psistar as ps
 from psistar.app.cli import main
-from psistar.app.folder import FORMAT, RunFolder
-from psistar.app.settings import Stored
+from psistar.app.runs.folder import FORMAT, RunFolder
+from psistar.app.runs.settings import Stored
 
 pytestmark = pytest.mark.xdist_group("runs")
 
@@ -159,7 +159,7 @@ def test_a_full_disk_leaves_the_last_whole_checkpoint_and_says_so(run, demos, tm
         return write(path, data)
 
     with monkeypatch.context() as patch:
-        patch.setattr("psistar.app.driver.CHECKPOINT_SECONDS", 0.0)
+        patch.setattr("psistar.app.runs.driver.CHECKPOINT_SECONDS", 0.0)
         patch.setattr(Path, "write_bytes", fill_up)
         with pytest.raises(ps.TrainingError, match=r"(?s)No space left.*psistar resume"):
             train(demos, tmp_path)
@@ -173,7 +173,7 @@ def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
 ):
     steps, step = [0] * 7000, probes.Corridor.step
     with monkeypatch.context() as patch:
-        patch.setattr("psistar.app.driver.CHECKPOINT_SECONDS", 0.0)
+        patch.setattr("psistar.app.runs.driver.CHECKPOINT_SECONDS", 0.0)
         patch.setattr(probes.Corridor, "step", lambda self, action: (steps.pop(), step(self, action))[1])
         with pytest.raises(ps.TrainingError, match=r"(?s)IndexError.*last good checkpoint"):
             train(demos, tmp_path)

@@ -11,7 +11,7 @@ import pytest
 from gymnasium import spaces
 
 import psistar as ps
-from psistar.deep.envs import observation_at
+from psistar.deep.envs.vector import observation_at
 
 EVERY_OBSERVATION = spaces.Dict(
     {

@@ -38,8 +38,8 @@ def test_a_flag_overrides_its_own_setting_of_the_preset_and_no_other(tmp_path):
 def test_the_demo_clones_the_shipped_expert_and_reports_in_the_next_free_folder(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr("psistar.app.commands.demo.MOST_STEPS", 100)
-    monkeypatch.setattr("psistar.app.commands.demo.EPISODES", 1)
+    monkeypatch.setattr("psistar.app.cli.demo.MOST_STEPS", 100)
+    monkeypatch.setattr("psistar.app.cli.demo.EPISODES", 1)
     monkeypatch.chdir(tmp_path)
     (tmp_path / "runs" / "demo").mkdir(parents=True)
     main(["demo"])

@@ -8,8 +8,8 @@ from gymnasium import spaces
 from scipy.spatial.distance import jensenshannon
 
 from psistar import AIRL, FEM, GAIL, GTAL, SAC, InputError
-from psistar.deep.players import Game
-from psistar.deep.recipe import Recipe
+from psistar.deep.learners.learner import Game
+from psistar.deep.training.spec import Recipe
 
 POINTS = np.float32([[-1, 0], [0, 1], [1, 0]])
 EXPERT, LEARNER = np.array([6, 3, 1]), np.array([1, 3, 6])

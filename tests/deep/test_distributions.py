@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from psistar import SAC
-from psistar.deep.actions import Actions
-from psistar.deep.distributions import REACH, Categorical, Gaussian
+from psistar.deep.policies.action_scaler import ActionScaler
+from psistar.deep.policies.distributions import REACH, Categorical, Gaussian
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
 means, log_stds = st.floats(-2, 2), st.floats(-1.5, 0.5)
@@ -85,7 +85,7 @@ def test_no_action_leaves_the_bounds(low, span, dtype):
 def test_actions_survive_encoding(space):
     space.seed(0)
     given = np.array([space.sample() for _ in range(30)])
-    codec = Actions.fit(space, given)
+    codec = ActionScaler.fit(space, given)
     decoded = codec.decode(codec.encode(given))
     np.testing.assert_allclose(decoded, given, atol=1e-5)
     assert decoded.dtype == space.dtype

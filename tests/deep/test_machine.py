@@ -14,9 +14,9 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 import psistar as ps
-from psistar.deep.problem import Problem
-from psistar.deep.rollout import Collector
-from psistar.deep.tasks import Task
+from psistar.deep.data.problem import Problem
+from psistar.deep.data.rollout import Collector
+from psistar.deep.envs.task import Task
 
 STILL = np.zeros(1, np.float32)
 
@@ -37,7 +37,7 @@ def slow_corridor(failing=False, lock=None, by_process=False):
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr("psistar.deep.tasks.cores", lambda: 2)
+    monkeypatch.setattr("psistar.deep.envs.task.cores", lambda: 2)
 
 
 def collected(factory, workers=None):
@@ -66,7 +66,7 @@ def test_a_task_that_cannot_be_the_same_elsewhere_stays_here(obstacle, caplog):
 
 
 def test_a_program_that_never_closes_its_task_still_ends():
-    script = "from psistar.deep.tasks import *; (t := Task('CartPole-v1')).spread(0, 2); print(t.steps)"
+    script = "from psistar.deep.envs.task import *; (t := Task('CartPole-v1')).spread(0, 2); print(t.steps)"
     assert subprocess.check_output([sys.executable, "-c", script], timeout=120).strip() == b"6"
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from builders import make_buffer
 
-from psistar.deep.buffer import Buffer, Transitions
+from psistar.deep.data.buffer import Buffer, Transitions
 from psistar.deep.learners.on_policy import advantages
 from psistar.deep.learners.sac import n_step_returns
 

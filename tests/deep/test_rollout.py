@@ -7,9 +7,9 @@ import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 import psistar as ps
-from psistar.deep.problem import Problem
-from psistar.deep.rollout import Collector
-from psistar.deep.tasks import Task
+from psistar.deep.data.problem import Problem
+from psistar.deep.data.rollout import Collector
+from psistar.deep.envs.task import Task
 
 
 def collect(env, rounds=1, length=6, seed=0):

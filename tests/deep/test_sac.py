@@ -19,10 +19,10 @@ import pytest
 from builders import make_buffer
 
 import psistar as ps
-from psistar.deep.buffer import Buffer
-from psistar.deep.descent import Trained
-from psistar.deep.distributions import Categorical, Gaussian
+from psistar.deep.core.optimize import Optimized
+from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.sac import Critics, State
+from psistar.deep.policies.distributions import Categorical, Gaussian
 
 SAC = ps.SAC(discount=0.5, entropy_weight=2.0, return_steps=3, cloning_weight=30.0, most_std=1.0)
 
@@ -60,9 +60,9 @@ def loss_of(monkeypatch):
             seen.extend(loss(trained.model))
             return trained, seen[1]
 
-        monkeypatch.setattr(Trained, "step", only_look)
+        monkeypatch.setattr(Optimized, "step", only_look)
         monkeypatch.setattr(Buffer, "places", lambda *_: (jnp.array(rows), jnp.zeros(len(rows), int)))
-        step(State(Trained(actor, None), Trained(live, None), targets, 0.0), [None] * 3, buffer, given)
+        step(State(Optimized(actor, None), Optimized(live, None), targets, 0.0), [None] * 3, buffer, given)
         return float(seen[0])
 
     return measure

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
-from psistar.app.sources import declared_by
+from psistar.app.cli.sources import declared_by
 from psistar.demos import End, conform, load_demos
 from psistar.errors import InputError
 

@@ -190,7 +190,7 @@ def test_the_digest_covers_what_is_learned_from_and_nothing_else(demos):
 
 def test_reading_and_checking_import_nothing_heavy():
     program = (
-        "import sys, psistar.demos, psistar.app.commands.check, psistar.app.commands.convert;"
+        "import sys, psistar.demos, psistar.app.cli.check, psistar.app.cli.convert;"
         "sys.exit(' '.join({'jax', 'duckdb', 'h5py', 'pyarrow', 'minari'} & sys.modules.keys()) or 0)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from psistar import tabular
 from psistar.app.cli import main
-from psistar.app.commands.irl import Method
+from psistar.app.cli.irl import Method
 from psistar.app.irl import plots, problems
 from psistar.app.irl.labels import Labels
 from psistar.app.irl.tables import Columns

@@ -135,5 +135,5 @@ def test_methods_refuse_sizes_past_their_limits():
 
 
 def test_jax_is_never_imported():
-    code = "import sys, psistar.app.commands.irl; sys.exit('jax' in sys.modules)"
+    code = "import sys, psistar.app.cli.irl; sys.exit('jax' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

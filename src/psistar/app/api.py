@@ -8,25 +8,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from psistar.app.driver import drive
-from psistar.app.folder import PathLike, RunFolder
-from psistar.app.loading import Run, load_policy, load_reward, load_run
-from psistar.app.settings import Stored, describe, file_hash
-from psistar.app.storage import read_snapshot, write_json
-from psistar.deep.actions import Actions
-from psistar.deep.adversaries.task_reward import TaskReward
-from psistar.deep.arrays import with_arrays
-from psistar.deep.budget import Budget
-from psistar.deep.cloning import Cloning
-from psistar.deep.dagger import DAgger
-from psistar.deep.machine import Machine
-from psistar.deep.players import Learner
-from psistar.deep.problem import Problem
-from psistar.deep.recipe import Method, Recipe, expert_learner
-from psistar.deep.reward import LearnedReward
-from psistar.deep.tasks import EnvLike, Task
-from psistar.deep.training import Training
-from psistar.deep.usercode import names_code
+from psistar.app.runs.driver import drive
+from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.loading import Run, load_policy, load_reward, load_run
+from psistar.app.runs.settings import Stored, describe, file_hash
+from psistar.app.runs.storage import read_snapshot, write_json
+from psistar.deep.core.arrays import with_arrays
+from psistar.deep.core.usercode import names_code
+from psistar.deep.data.problem import Problem
+from psistar.deep.envs.task import EnvLike, Task
+from psistar.deep.evaluation.stopping import Budget
+from psistar.deep.learners.learner import Learner
+from psistar.deep.policies.action_scaler import ActionScaler
+from psistar.deep.rewards.saved import LearnedReward
+from psistar.deep.rewards.task_reward import TaskReward
+from psistar.deep.supervised.bc import Cloning
+from psistar.deep.supervised.dagger import DAgger
+from psistar.deep.training.machine import Machine
+from psistar.deep.training.spec import Method, Recipe, expert_learner
+from psistar.deep.training.training import Training
 from psistar.demos import conform, load_demos, save_demos
 from psistar.demos.guards import require
 from psistar.errors import InputError
@@ -266,4 +266,4 @@ def _expert_problem(
     learned = reward if isinstance(reward, LearnedReward) else load_reward(reward, trust=trust)
     task.wrap(lambda env: learned.wrap(env, recipe.learner.discount if recipe.learner else None))
     # The reward knows the scale of the states that matter.
-    return Problem(None, task, learned.encoder, Actions.fit(task.action_space, None))
+    return Problem(None, task, learned.encoder, ActionScaler.fit(task.action_space, None))

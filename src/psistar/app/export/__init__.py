@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psistar.app.folder import PathLike, RunFolder
-from psistar.app.loading import Run, load_policy
-from psistar.app.storage import read_snapshot
-from psistar.deep.policy import Policy
+from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.loading import Run, load_policy
+from psistar.app.runs.storage import read_snapshot
+from psistar.deep.policies.policy import Policy
 from psistar.demos.guards import require
 from psistar.errors import InputError
 from psistar.files import refuse_existing, refuse_folder, replacing

@@ -14,8 +14,8 @@ import ndonnx as ndx
 import onnx
 from spox.opset.ai.onnx import v21 as operators
 
-from psistar.deep.networks import Dense
-from psistar.deep.policy import Policy
+from psistar.deep.policies.networks import Dense
+from psistar.deep.policies.policy import Policy
 
 BATCH = "batch"
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar import tabular
 from psistar.app.irl.problems import Problem
-from psistar.app.sheets import as_csv
+from psistar.app.spreadsheet import as_csv
 from psistar.errors import InputError
 from psistar.files import replacing
 

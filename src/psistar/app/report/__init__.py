@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from psistar.app.folder import PathLike
-from psistar.app.loading import Run
-from psistar.app.report.film import Request, filming
+from psistar.app.report.animation import Request, filming
 from psistar.app.report.runs import Record, fingerprint, group_runs, read_runs
-from psistar.deep.tasks import EnvLike
-from psistar.deep.usercode import Code
+from psistar.app.runs.folder import PathLike
+from psistar.app.runs.loading import Run
+from psistar.deep.core.usercode import Code
+from psistar.deep.envs.task import EnvLike
 from psistar.files import refuse_existing, refuse_folder, replacing
 
 MOST_PORTRAITS = 6

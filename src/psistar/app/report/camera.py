@@ -13,14 +13,14 @@ import gymnasium as gym
 import numpy as np
 from PIL import Image
 
-from psistar.app.folder import RunFolder
-from psistar.app.loading import load_policy
-from psistar.app.report.film import FRAMES, NOTES
-from psistar.app.report.words import counted
-from psistar.app.settings import Stored
-from psistar.app.storage import write_json
-from psistar.deep.evaluation import EVALUATION_SEED, play_task
-from psistar.deep.tasks import Task
+from psistar.app.report.animation import FRAMES, NOTES
+from psistar.app.report.formatting import counted
+from psistar.app.runs.folder import RunFolder
+from psistar.app.runs.loading import load_policy
+from psistar.app.runs.settings import Stored
+from psistar.app.runs.storage import write_json
+from psistar.deep.envs.task import Task
+from psistar.deep.evaluation.evaluate import EVALUATION_SEED, play_task
 from psistar.errors import InputError, PsistarError
 
 SIZE = (400, 300)

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 
 from psistar.app.report.plots import EXPERT, MUTED, Picture, as_source, group_colour, new_axes
 from psistar.app.report.runs import Group, Record
-from psistar.deep.distance import CLOSE, POOR
+from psistar.deep.evaluation.distance import CLOSE, POOR
 
 Series = tuple[np.ndarray, np.ndarray]
 

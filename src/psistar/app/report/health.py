@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from psistar.app.report.curves import MATCHED_LOSS
+from psistar.app.report.formatting import counted
 from psistar.app.report.runs import Record
-from psistar.app.report.words import counted
 
 LAST_CHECKS = 3
 OVERPOWERING = 0.3

@@ -11,12 +11,12 @@ from matplotlib.ticker import MaxNLocator
 from PIL import Image
 from scipy.ndimage import gaussian_filter
 
+from psistar.app.report.formatting import counted, without_folders
 from psistar.app.report.plots import EXPERT, LEARNER, Picture, as_source, data_url, new_axes
 from psistar.app.report.runs import Record
-from psistar.app.report.words import counted, without_folders
-from psistar.app.storage import read_snapshot
-from psistar.deep.encoder import Encoder
-from psistar.deep.fields import Field
+from psistar.app.runs.storage import read_snapshot
+from psistar.deep.core.array_spec import ArraySpec
+from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.demos import Demos, leaves
 from psistar.demos.arrays import BARE
 from psistar.errors import InputError
@@ -71,7 +71,9 @@ def _occupancy(run: Record) -> Occupancy:
         return Occupancy("The run has no policy yet.")
     # Not the whole policy, whose network may be the user's own code.
     stored = read_snapshot(run.folder.policy)
-    encoder = Encoder(tuple(map(Field.from_json, stored.facts["observations"])), **stored.part("encoder"))
+    encoder = ObservationNormalizer(
+        tuple(map(ArraySpec.from_json, stored.facts["observations"])), **stored.part("encoder")
+    )
     records = [demos for demos in (run.demos, run.played) if demos is not None]
     samples = [_sample(demos, len(encoder.mean)) for demos in records]
 
@@ -101,7 +103,9 @@ def _occupancy(run: Record) -> Occupancy:
     ]
 
     if run.demos.actions is not None:
-        columns += _columns(Field.from_json(stored.facts["action"]), [actions for _, actions in samples], ())
+        columns += _columns(
+            ArraySpec.from_json(stored.facts["action"]), [actions for _, actions in samples], ()
+        )
     shown = sorted(columns, key=lambda column: -column.difference)[:MOST_COLUMNS]
     averages = [
         Picture(f"{name}'s average {leaf.path}", _average_image(leaf, sample[leaf.path]))
@@ -138,7 +142,7 @@ def _some_rows(total: int, most: int) -> np.ndarray:
     return np.random.default_rng(0).choice(total, min(total, most), replace=False)
 
 
-def _columns(leaf: Field, sides: list[np.ndarray], names: tuple[str, ...]) -> list[Column]:
+def _columns(leaf: ArraySpec, sides: list[np.ndarray], names: tuple[str, ...]) -> list[Column]:
     count = math.prod(leaf.shape)
     if len(names) != count or leaf.path != BARE:
         names = tuple(leaf.path + (str(list(index)) if count > 1 else "") for index in np.ndindex(leaf.shape))
@@ -205,7 +209,7 @@ def _histogram(column: Column, only: int | None = None) -> str:
     return as_source(axes)
 
 
-def _average_image(leaf: Field, images: np.ndarray) -> str:
+def _average_image(leaf: ArraySpec, images: np.ndarray) -> str:
     average = leaf.flatten(images).mean(axis=0).reshape(leaf.layout)
     pixels = average if leaf.layout[2] == 3 else average.mean(axis=2)
     encoded = io.BytesIO()

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from psistar.app.outcome import ENDINGS
-from psistar.app.report import curves, words
-from psistar.app.report.film import Film
+from psistar.app.report import curves, formatting
+from psistar.app.report.animation import Film
 from psistar.app.report.health import readings
 from psistar.app.report.occupancy import occupancy
 from psistar.app.report.plots import EXPERT, LEARNER, Picture, data_url, group_colour, house_style
 from psistar.app.report.runs import Group, Record, fingerprint
-from psistar.deep.distance import CLOSE
+from psistar.app.runs.outcome import ENDINGS
+from psistar.deep.evaluation.distance import CLOSE
 
 SECTIONS = {
     "run": "Run",
@@ -57,7 +57,7 @@ def render(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"number": words.number, "counted": words.counted, "badge": badge}
+    templates.filters |= {"number": formatting.number, "counted": formatting.counted, "badge": badge}
     return templates.get_template("page.html").render(
         runs=runs,
         ranking=ranking,
@@ -100,7 +100,7 @@ def summary(runs: Sequence[Record]) -> str:
 
 def settings_tables(groups: Sequence[Group]) -> dict[str, list[Setting]]:
     """Every setting by section. Those on which the groups disagree come first, in a section with no name."""
-    flat = [[words.flatten(run.settings) for run in group.runs] for group in groups]
+    flat = [[formatting.flatten(run.settings) for run in group.runs] for group in groups]
     tables: dict[str, list[Setting]] = {title: [] for title in ("", *SECTIONS.values())}
     for key in dict.fromkeys(key for group in flat for run in group for key in run):
         section, _, name = key.partition(".")
@@ -121,7 +121,7 @@ def settings_tables(groups: Sequence[Group]) -> dict[str, list[Setting]]:
 def _value(settings: dict[str, Any], key: str) -> str:
     if key not in settings:
         return ABSENT
-    return words.setting(settings[key])[: 12 if key.endswith("sha256") else None]
+    return formatting.setting(settings[key])[: 12 if key.endswith("sha256") else None]
 
 
 def _last_check(run: Record) -> dict[str, str]:
@@ -135,9 +135,9 @@ def _last_check(run: Record) -> dict[str, str]:
 
 def _notes(runs: Sequence[Record]) -> list[str]:
     notes = (note for run in runs if run.imitates for note in run.settings["demos"]["notes"])
-    return list(dict.fromkeys(map(words.without_folders, notes)))
+    return list(dict.fromkeys(map(formatting.without_folders, notes)))
 
 
 def _animation(film: Film) -> Picture:
     source = data_url("image/webp", film.frames) if film.frames else ""
-    return Picture("The policy", source, words.without_folders(film.caption))
+    return Picture("The policy", source, formatting.without_folders(film.caption))

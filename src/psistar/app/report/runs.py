@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from psistar.app.folder import PathLike, RunFolder
-from psistar.app.loading import Run
-from psistar.app.outcome import Outcome
-from psistar.app.report.words import flatten, method_name, setting, without_folders
+from psistar.app.report.formatting import flatten, method_name, setting, without_folders
+from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.loading import Run
+from psistar.app.runs.outcome import Outcome
 from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
 

@@ -12,11 +12,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from psistar.app.commands.train import Train, read_arguments
-from psistar.app.settings import file_hash
-from psistar.app.sources import Source
-from psistar.deep.budget import Budget
-from psistar.deep.recipe import LEARNERS, METHODS, PARTS
+from psistar.app.cli.sources import Source
+from psistar.app.cli.train import Train, read_arguments
+from psistar.app.runs.settings import file_hash
+from psistar.deep.evaluation.stopping import Budget
+from psistar.deep.training.spec import LEARNERS, METHODS, PARTS
 from psistar.errors import InputError
 
 MOST_RUNS = 10_000

@@ -13,7 +13,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import NamedTuple
 
-from psistar.deep.crew import cores
+from psistar.deep.envs.workers import cores
 from psistar.demos.guards import require
 from psistar.errors import InputError
 
@@ -87,7 +87,7 @@ def supervise(job: Job, directory: str, threads: int) -> Ending:
     environment = os.environ | dict.fromkeys(THREAD_LIMITS, str(threads))
     if threads == 1:  # else an update would run beside the simulator, on a second core
         environment["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"
-    command = [sys.executable, "-P", "-m", "psistar.app.sweep.runner", json.dumps(job)]
+    command = [sys.executable, "-P", "-m", "psistar.app.cli.sweep_job", json.dumps(job)]
     job.log.parent.mkdir(parents=True, exist_ok=True)
     fresh, began = not Path(job.folder, "settings.json").exists(), time.monotonic()
     for _ in range(ATTEMPTS):

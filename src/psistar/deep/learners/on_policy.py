@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.arrays import Array
-from psistar.deep.buffer import Batch, Buffer
-from psistar.deep.descent import Trained, scan
-from psistar.deep.networks import make_network
-from psistar.deep.players import Metrics, RewardFunction, Schedule
-from psistar.deep.policy import Actor, Architecture, Policy
-from psistar.deep.ranges import Checked
-from psistar.deep.usercode import Code
+from psistar.deep.core.arrays import Array
+from psistar.deep.core.optimize import Optimized, scan
+from psistar.deep.core.settings import Settings
+from psistar.deep.core.usercode import Code
+from psistar.deep.data.buffer import Batch, Buffer
+from psistar.deep.learners.learner import Collection, Metrics, RewardFunction
+from psistar.deep.policies.networks import make_network
+from psistar.deep.policies.policy import Actor, Architecture, Policy
 
 
 def advantages(
@@ -44,7 +44,7 @@ def advantages(
 class Value(NamedTuple):
     """V(s) = shift + scale·network(s). The two follow the returns, whose size the reward decides."""
 
-    network: Trained[Any]
+    network: Optimized[Any]
     shift: Array
     scale: Array
 
@@ -53,7 +53,7 @@ class Value(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OnPolicy(Checked):
+class OnPolicy(Settings):
     discount: float = 0.99
     """γ."""
     gae_lambda: float = 0.95
@@ -84,15 +84,20 @@ class OnPolicy(Checked):
         return Architecture(self.hidden, "tanh", self.network, self.initial_std)
 
     @property
-    def schedule(self) -> Schedule:
-        check_every = max(20_000, self.round_steps)
-        return Schedule(
-            self.envs, self.round_steps, 1, lagged=False, check_every=check_every, ceiling=10_000_000
+    def schedule(self) -> Collection:
+        evaluation_interval = max(20_000, self.round_steps)
+        return Collection(
+            self.envs,
+            self.round_steps,
+            1,
+            lagged=False,
+            evaluation_interval=evaluation_interval,
+            ceiling=10_000_000,
         )
 
     def new_value(self, rng: np.random.Generator, policy: Policy) -> Value:
         network = make_network(rng, policy.encoder.layout, 1, self.hidden, "tanh", self.network)
-        trained = Trained.start(network, optax.adam(self.value_learning_rate))
+        trained = Optimized.start(network, optax.adam(self.value_learning_rate))
         return Value(trained, np.zeros((), np.float32), np.ones((), np.float32))
 
     def minibatches(self, key: jax.Array, rows: int, epochs: int) -> Array:
@@ -126,7 +131,7 @@ class OnPolicy(Checked):
         scale = value.scale + 0.3 * (jnp.sqrt(((returns - shift) ** 2).mean() + 1e-6) - value.scale)
         targets = (returns - shift) / scale
 
-        def step(trained: Trained[Any], rows: Array) -> tuple[Trained[Any], Array]:
+        def step(trained: Optimized[Any], rows: Array) -> tuple[Optimized[Any], Array]:
             def loss(network: Any) -> tuple[Array, Array]:
                 error = ((network(states[rows])[:, 0] - targets[rows]) ** 2).mean()
                 return error, error

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.arrays import Array
-from psistar.deep.buffer import Buffer
-from psistar.deep.descent import Trained, scan
+from psistar.deep.core.arrays import Array
+from psistar.deep.core.optimize import Optimized, scan
+from psistar.deep.data.buffer import Buffer
+from psistar.deep.learners.learner import CloningLoss, Metrics, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value
-from psistar.deep.players import CloningLoss, Metrics, RewardFunction
-from psistar.deep.policy import Actor, Policy
+from psistar.deep.policies.policy import Actor, Policy
 
 
 class State(NamedTuple):
-    acting: Trained[Actor]
+    acting: Optimized[Actor]
     value: Value
 
     @property
@@ -44,7 +44,7 @@ class PPO(OnPolicy):
     """Longer gradients are scaled down to this."""
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
-        return State(Trained.start(policy.actor, self._optimiser()), self.new_value(rng, policy))
+        return State(Optimized.start(policy.actor, self._optimiser()), self.new_value(rng, policy))
 
     def update(
         self, state: State, key: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
@@ -54,7 +54,9 @@ class PPO(OnPolicy):
         old = state.actor(batch.state)
         old_log_prob = old.log_prob(batch.rows.draw)
 
-        def step(acting: Trained[Actor], inputs: tuple[Array, jax.Array]) -> tuple[Trained[Actor], Metrics]:
+        def step(
+            acting: Optimized[Actor], inputs: tuple[Array, jax.Array]
+        ) -> tuple[Optimized[Actor], Metrics]:
             rows, key = inputs
 
             def loss(actor: Actor) -> tuple[Array, Metrics]:

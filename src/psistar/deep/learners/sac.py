@@ -10,15 +10,15 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.arrays import Array
-from psistar.deep.buffer import Buffer
-from psistar.deep.descent import Trained, move_toward, scan, select
-from psistar.deep.distributions import Gaussian
-from psistar.deep.networks import make_network
-from psistar.deep.players import CloningLoss, Metrics, RewardFunction, Schedule
-from psistar.deep.policy import Actor, Architecture, Policy
-from psistar.deep.ranges import Checked
-from psistar.deep.usercode import Code
+from psistar.deep.core.arrays import Array
+from psistar.deep.core.optimize import Optimized, polyak, scan, select
+from psistar.deep.core.settings import Settings
+from psistar.deep.core.usercode import Code
+from psistar.deep.data.buffer import Buffer
+from psistar.deep.learners.learner import CloningLoss, Collection, Metrics, RewardFunction
+from psistar.deep.policies.distributions import Gaussian
+from psistar.deep.policies.networks import make_network
+from psistar.deep.policies.policy import Actor, Architecture, Policy
 
 ENTROPY_WEIGHT = 0.1
 LEARNING_RATE = 1e-3
@@ -40,8 +40,8 @@ class Critics(eqx.Module):
 
 
 class State(NamedTuple):
-    acting: Trained[Actor]
-    critics: Trained[Critics]
+    acting: Optimized[Actor]
+    critics: Optimized[Critics]
     targets: Critics
     log_scale: Array
     """λ is `entropy_weight` times exp of this, which stays 0 unless λ is tuned."""
@@ -52,7 +52,7 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SAC(Checked):
+class SAC(Settings):
     """Soft actor-critic: off-policy, and the learner that needs the fewest steps."""
 
     discount: float = 0.98
@@ -99,9 +99,9 @@ class SAC(Checked):
         return Architecture(self.hidden, "relu", self.network, self.initial_std or INITIAL_STD, squashed=True)
 
     @property
-    def schedule(self) -> Schedule:
-        return Schedule(
-            self.envs, self.round_steps, self.memory, lagged=True, check_every=5000, ceiling=1_000_000
+    def schedule(self) -> Collection:
+        return Collection(
+            self.envs, self.round_steps, self.memory, lagged=True, evaluation_interval=5000, ceiling=1_000_000
         )
 
     def for_actions(self, count: int, cloned: bool) -> "SAC":
@@ -127,7 +127,10 @@ class SAC(Checked):
         ]
         critics, adam = Critics(tuple(networks), discrete), optax.adam(self._rate)
         return State(
-            Trained.start(policy.actor, adam), Trained.start(critics, adam), critics, np.zeros((), np.float32)
+            Optimized.start(policy.actor, adam),
+            Optimized.start(critics, adam),
+            critics,
+            np.zeros((), np.float32),
         )
 
     def update(
@@ -160,7 +163,7 @@ class SAC(Checked):
             return error, {"critic_loss": error, "value": q.mean(), "reward": (returns / steps).mean()}
 
         critics, metrics = state.critics.step(optax.adam(self._rate), loss)
-        targets = move_toward(state.targets, critics.model, self.polyak)
+        targets = polyak(state.targets, critics.model, self.polyak)
         return state._replace(critics=critics, targets=targets), metrics
 
     def _actor_step(
@@ -180,7 +183,7 @@ class SAC(Checked):
             return self.cloning_weight * cloning_loss - soft_value.mean(), metrics
 
         acting, metrics = state.acting.step(optax.adam(self._rate), loss)
-        acting = Trained(
+        acting = Optimized(
             select(buffer.written * buffer.envs > self.warmup, acting.model, state.actor), acting.moments
         )
         log_scale = state.log_scale

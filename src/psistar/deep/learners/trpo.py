@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from psistar.deep.arrays import Array
-from psistar.deep.buffer import Buffer
+from psistar.deep.core.arrays import Array
+from psistar.deep.data.buffer import Buffer
+from psistar.deep.learners.learner import CloningLoss, Metrics, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value
-from psistar.deep.players import CloningLoss, Metrics, RewardFunction
-from psistar.deep.policy import Actor, Policy
+from psistar.deep.policies.policy import Actor, Policy
 
 Function = Callable[[Array], Array]
 

@@ -1,0 +1,51 @@
+"""The `psistar` command. A command's module is imported only when it runs, so that help is instant."""
+
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from psistar.errors import PsistarError
+
+COMMANDS = {
+    "demo": "learn Hopper from a few shipped episodes",
+    "train": "learn a policy from demonstrations",
+    "resume": "go on with a run that was stopped",
+    "sweep": "train a grid of settings and seeds, here or on a cluster",
+    "eval": "play a run's policy on its task",
+    "expert": "train an agent on the task's reward, or on a learned one",
+    "record": "record demonstrations from a run or a Python callable",
+    "check": "say what a file of demonstrations holds, and whether it fits a task",
+    "convert": "write demonstrations in another format",
+    "report": "write one HTML page about some runs",
+    "export": "write a run's policy as ONNX",
+    "irl": "find the reward behind discrete choices, exactly",
+}
+
+
+def usage() -> str:
+    rows = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    return f"usage: psistar COMMAND ...\n\n{rows}\n\nSee `psistar COMMAND --help` for its options."
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help"):
+        print(usage())
+    elif command == "--version":
+        print(importlib.import_module("importlib.metadata").version("psistar"))
+    elif command not in COMMANDS:
+        sys.exit(f"psistar: there is no command {command!r}.\n\n{usage()}")
+    else:
+        with reporting_errors(command):
+            importlib.import_module(f"psistar.app.cli.{command}").main(arguments)
+
+
+@contextmanager
+def reporting_errors(command: str) -> Iterator[None]:
+    try:
+        yield
+    except (PsistarError, OSError) as error:
+        sys.exit(f"psistar {command}: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)

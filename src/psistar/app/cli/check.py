@@ -1,0 +1,66 @@
+"""`psistar check`: what a file of demonstrations holds, and whether it fits a task."""
+
+from typing import Annotated
+
+import tyro
+from gymnasium.spaces import Box
+
+from psistar.app.cli.options import parse_env_kwargs
+from psistar.app.cli.sources import Source, declared_by
+from psistar.demos import Demos, conform, infer_spaces
+from psistar.demos.summary import describe, out_of_bounds
+from psistar.errors import InputError
+
+
+def check(
+    demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
+    /,
+    source: Annotated[Source, tyro.conf.OmitArgPrefixes],
+    env: str | None = None,
+    env_kwargs: tuple[str, ...] = (),
+    seed: int = 0,
+) -> None:
+    """Say what a file of demonstrations holds, whether it fits a task, and every guess made in reading it.
+
+    Args:
+        demos: A file, a folder, or the id of a local Minari data set.
+        source: How to read the demonstrations. Most files need none of these.
+        env: The task to check against. By default, the one that the file names.
+        env_kwargs: Arguments for the task, as KEY=VALUE.
+        seed: Chooses the offsets of --stride.
+    """
+    held = source.read(demos)
+    if (env := env or held.env_id) is None:
+        held = source.thin(held, seed)
+        _show(demos, held, _without_task(held))
+        return
+    task = declared_by(env, parse_env_kwargs(list(env_kwargs)))
+    try:
+        fitted = conform(held, *task)
+    except InputError as error:
+        _show(demos, source.thin(held, seed), [])
+        raise InputError(f"{demos} does not fit {env}. {error}") from error
+    fitted = source.thin(fitted, seed)
+    warnings = [("warning", line) for line in out_of_bounds(fitted, task.observation_space)]
+    _show(demos, fitted, [("task", f"fits {env}; the figures above are as it will be learned"), *warnings])
+
+
+def _without_task(demos: Demos) -> list[tuple[str, str]]:
+    lines = [("task", "none given: --env checks the fit, and tells time limits from other ends")]
+    if demos.actions is not None:
+        action_space = infer_spaces(demos)[1]
+        kind = f"Box of shape {action_space.shape}" if isinstance(action_space, Box) else action_space
+        lines.append(("", f"without one, cloning takes the actions for {kind}"))
+    return lines
+
+
+def _show(name: str, demos: Demos, verdict: list[tuple[str, str]]) -> None:
+    lines = [*describe(demos), *verdict, *(("note", note) for note in demos.notes)]
+    width = max(len(label) for label, _ in lines)
+    print(name)
+    for label, text in lines:
+        print(f"  {label:<{width}}  {text}")
+
+
+def main(argv: list[str]) -> None:
+    tyro.cli(check, args=argv, prog="psistar check")

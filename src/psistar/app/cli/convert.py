@@ -1,0 +1,53 @@
+"""`psistar convert`: write demonstrations in another format."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+import tyro
+
+from psistar.app.cli.options import parse_env_kwargs
+from psistar.app.cli.sources import Source, declared_by
+from psistar.demos import check_destination, conform, save_demos
+from psistar.demos.guards import registered
+
+
+def convert(
+    demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
+    /,
+    out: Path,
+    source: Annotated[Source, tyro.conf.OmitArgPrefixes],
+    env: str | None = None,
+    env_kwargs: tuple[str, ...] = (),
+    seed: int = 0,
+    overwrite: bool = False,
+) -> None:
+    """Write demonstrations in another format.
+
+    Args:
+        demos: A file, a folder, or the id of a local Minari data set.
+        out: A name that ends in .npz, .csv, .tsv or .parquet; or in a version, such as -v0, for Minari.
+        source: How to read the demonstrations. Most files need none of these.
+        env: Fit the data to this task first: its shapes, its action bounds and its step limit.
+        env_kwargs: Arguments for the task, as KEY=VALUE.
+        seed: Chooses the offsets of --stride.
+        overwrite: Replace --out if it exists.
+    """
+    check_destination(out, overwrite)
+    held = source.read(demos)
+    spaces = None
+    # Minari declares spaces, so it uses a task that the file names. Other formats need none.
+    if env := env or (None if out.suffix else held.env_id):
+        task = declared_by(env, parse_env_kwargs(list(env_kwargs)))
+        held = replace(conform(held, *task), env_id=None if env_kwargs else registered(env))
+        spaces = task.observation_space, task.action_space
+    held = source.thin(held, seed)
+    losses = save_demos(held, out, overwrite, spaces=spaces)
+    for note in (*held.notes, *losses):
+        print(f"note: {note}")
+    grouping = f"in {len(held.episodes):,} episodes" if held.episodes else "as independent pairs"
+    print(f"Converted {len(held):,} rows {grouping} to {out}.")
+
+
+def main(argv: list[str]) -> None:
+    tyro.cli(convert, args=argv, prog="psistar convert")

@@ -1,0 +1,50 @@
+import itertools
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+
+from psistar import STARTED
+from psistar.app.api import launch, prepare
+from psistar.app.cli.options import Switch, parse
+from psistar.app.cli.summary import train_and_tell
+from psistar.app.report import report
+from psistar.app.runs.folder import RunFolder
+from psistar.deep.evaluation.evaluate import evaluate
+from psistar.demos import load_demos
+
+TASK = "Hopper-v5"
+STRIDE = 20
+"""As in the GAIL paper, only every 20th step of each episode is kept."""
+MOST_STEPS = 120_000
+EPISODES = 5
+
+
+@dataclass(frozen=True)
+class Demo:
+    """Learn to hop from 200 steps of an expert that ships with psistar, and write a report."""
+
+    out: str | None = None
+    """The folder to keep the run in. By default runs/demo, or the next free name after it."""
+    seed: int = 0
+    """One seed gives one result."""
+    overwrite: Switch = False
+    """Replace a run that is already in --out."""
+
+
+def main(argv: list[str]) -> None:
+    options, _ = parse(Demo, "demo", argv)
+    names = (Path("runs", f"demo-{number}" if number > 1 else "demo") for number in itertools.count(1))
+    out = options.out or next(name for name in names if not name.exists())
+    RunFolder(out).require_room(options.overwrite)
+    with resources.as_file(resources.files("psistar.app") / "hopper.npz") as path:
+        demos = load_demos(path)
+    training = prepare(demos, TASK, stride=STRIDE, steps=MOST_STEPS, stop_early=True, seed=options.seed)
+    training.clock.started = STARTED
+    print(f"Learning {TASK} from {len(demos) // STRIDE} of the expert's steps, without the task's reward.")
+    run = train_and_tell(lambda: launch(training, out, options.overwrite))
+
+    print(f"\nReturn by the task's own reward (policies: the mean of {EPISODES} new episodes)")
+    print(f"  expert   {run.settings['demos']['recorded_return']:7,.0f}")
+    for name, policy in (("cloning", training.first_policy), ("GAIL", run.policy)):
+        print(f"  {name:<9}{evaluate(policy, TASK, EPISODES).mean:7,.0f}")
+    print(f"\nReport: {report([out])}")

@@ -1,0 +1,94 @@
+"""Opening what a run has stored."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.outcome import Outcome
+from psistar.app.runs.settings import Stored
+from psistar.app.runs.storage import read_json, read_snapshot, write_snapshot
+from psistar.deep.core.arrays import named_arrays
+from psistar.deep.policies.policy import Policy
+from psistar.deep.rewards.saved import LearnedReward
+from psistar.deep.core.snapshot import Snapshot
+from psistar.deep.core.usercode import Code
+from psistar.errors import InputError
+
+NOT_A_REWARD = {
+    "gail": "GAIL's discriminator is not a reusable reward: it only says where the current learner "
+    "differs from the expert, and it tends to 1/2 everywhere as the two come to match",
+    **dict.fromkeys(
+        ("fem", "gtal"),
+        "its weights point from the current learner to the expert, and turn as the learner moves, "
+        "so they are not a reusable reward",
+    ),
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """What training hands back."""
+
+    policy: Policy
+    """The best policy by occupancy distance."""
+    outcome: Outcome
+    metrics: list[dict[str, Any]]
+    settings: dict[str, Any]
+    path: Path | None = None
+    reward: LearnedReward | None = None
+    """For AIRL."""
+
+    @property
+    def distance(self) -> float | None:
+        return self.outcome.distance
+
+    @property
+    def steps(self) -> int:
+        return self.outcome.steps
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.settings['method']['name']}. {self.outcome}>"
+
+
+def save_policy(policy: Policy, path: Path) -> None:
+    write_snapshot(path, Snapshot(policy.describe(), named_arrays(policy)))
+
+
+def load_policy(run: PathLike, network: Code = None, trust: bool = False) -> Policy:
+    """The policy of a run folder, or of a policy.safetensors. `network` is your own factory, if any."""
+    folder = RunFolder(run)
+    if folder.path.is_file():
+        return Policy.rebuild(*read_snapshot(folder.path), network)
+    stored = Stored(folder, trust)
+    if not folder.policy.exists():
+        raise InputError(f"{run} was stopped before it had a policy. Go on with `psistar resume {run}`.")
+    named = (stored.values["learner"] or stored.values["method"])["settings"].get("network")
+    if network is None and isinstance(named, str):
+        stored.vouch(network := named)
+    return Policy.rebuild(*read_snapshot(folder.policy), network)
+
+
+def load_reward(run: PathLike, network: Code = None, trust: bool = False) -> LearnedReward:
+    """An AIRL run's reward: call it on observations, or `.wrap(env)` a Gymnasium environment in it."""
+    stored = Stored(RunFolder(run), trust)
+    name = stored.values["method"]["name"]
+    if name != "airl":
+        why = NOT_A_REWARD.get(name, "it learns no reward")
+        raise InputError(f"{run} is a {name} run, and {why}. Train with --method airl to get one.")
+    description, arrays = (
+        read_snapshot(stored.folder.policy).facts,
+        read_snapshot(stored.folder.reward).arrays,
+    )
+    return LearnedReward.rebuild(stored.part("method", network=network), description, arrays)
+
+
+def load_run(run: PathLike, network: Code = None, trust: bool = False) -> Run:
+    """A stored run, finished or not."""
+    folder = RunFolder(run)
+    settings, policy = folder.read_settings(), load_policy(run, network, trust)
+    own_reward = settings["method"]["settings"].get("network") is not None
+    reward = load_reward(run, trust=trust) if folder.reward.exists() and not own_reward else None
+    return Run(
+        policy, Outcome(**read_json(folder.result)), folder.read_metrics(), settings, folder.path, reward
+    )

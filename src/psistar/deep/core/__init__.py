@@ -1,0 +1,1 @@
+"""What every layer builds on: arrays, settings, snapshots and gradient descent."""

@@ -1,0 +1,76 @@
+"""What psistar needs to know of a space's leaf, in a form that is hashable and fits in JSON."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import gymnasium as gym
+import numpy as np
+
+from psistar.deep.core.arrays import Array, namespace
+
+SMALLEST_IMAGE_SIDE = 8
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    path: str
+    kind: Literal["real", "image", "choice"]
+    shape: tuple[int, ...]
+    dtype: str
+    sizes: tuple[int, ...] = ()
+    """For choices: how many values each entry has."""
+    starts: tuple[int, ...] = ()
+    """For choices: each entry's lowest value."""
+
+    @classmethod
+    def of(cls, path: str, space: gym.Space) -> "ArraySpec":
+        shape, dtype = tuple(int(side) for side in space.shape or ()), str(space.dtype)
+        if isinstance(space, gym.spaces.Box):
+            wide_sides = sum(side >= SMALLEST_IMAGE_SIDE for side in shape)
+            is_image = dtype == "uint8" and wide_sides >= 2
+            return cls(path, "image" if is_image else "real", shape, dtype)
+        sizes = 2 if isinstance(space, gym.spaces.MultiBinary) else getattr(space, "nvec", None)
+        per_entry = (getattr(space, "n") if sizes is None else sizes), getattr(space, "start", 0)  # noqa: B009
+        return cls(path, "choice", shape, dtype, *(_each(value, shape) for value in per_entry))
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "ArraySpec":
+        tuples: dict[str, Any] = {key: tuple(saved[key]) for key in ("shape", "sizes", "starts")}
+        return cls(**saved | tuples)
+
+    @property
+    def width(self) -> int:
+        """Columns after `flatten`."""
+        return sum(self.sizes) if self.kind == "choice" else math.prod(self.shape)
+
+    @property
+    def image_axes(self) -> tuple[int, ...]:
+        """The axes as rows, columns and then channels: the picture is the widest two neighbouring axes."""
+        axes = range(len(self.shape))
+        rows = max(axes[:-1], key=lambda axis: min(self.shape[axis : axis + 2]))
+        return (rows, rows + 1, *(axis for axis in axes if axis not in (rows, rows + 1)))
+
+    @property
+    def layout(self) -> tuple[int, ...]:
+        """(height, width, channels) for an image, and (columns,) for anything else."""
+        if self.kind != "image":
+            return (self.width,)
+        height, width = (self.shape[axis] for axis in self.image_axes[:2])
+        return height, width, self.width // (height * width)
+
+    def flatten(self, values: Array) -> Array:
+        """(N, *shape) to (N, width) in float32, with choices one-hot."""
+        xp = namespace(values)
+        if self.kind == "image":
+            values = xp.permute_dims(values, (0, *(axis + 1 for axis in self.image_axes)))
+        flat = xp.astype(xp.reshape(values, (-1, math.prod(self.shape))), xp.float32)
+        if self.kind != "choice":
+            return flat
+        entries = enumerate(zip(self.starts, self.sizes, strict=True))
+        hot = [flat[:, i : i + 1] == np.arange(low, low + n, dtype=np.float32) for i, (low, n) in entries]
+        return xp.astype(xp.concat(hot, axis=1), xp.float32)
+
+
+def _each(value: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(np.broadcast_to(value, shape).ravel().tolist())

@@ -1,0 +1,62 @@
+"""Gradient descent on a model, and loops of it."""
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+import equinox as eqx
+import jax
+import numpy as np
+import optax
+
+from psistar.deep.core.arrays import Array
+
+Model = TypeVar("Model")
+Carry = TypeVar("Carry")
+
+
+class Optimized(eqx.Module, Generic[Model]):
+    """A model beside its optimiser's state."""
+
+    model: Model
+    moments: Any
+
+    @classmethod
+    def start(cls, model: Model, optimiser: optax.GradientTransformation) -> "Optimized[Model]":
+        # Adam's state is all zeros; making them in NumPy saves one compilation per shape.
+        shapes = jax.eval_shape(optimiser.init, eqx.filter(model, eqx.is_inexact_array))
+        return cls(model, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
+
+    def step(
+        self, optimiser: optax.GradientTransformation, loss: Callable[[Model], tuple[Array, Any]]
+    ) -> tuple["Optimized[Model]", Any]:
+        """One step down `loss`, which returns its value and whatever else is to be passed on."""
+        gradient, passed_on = eqx.filter_grad(loss, has_aux=True)(self.model)
+        updates, moments = optimiser.update(
+            gradient, self.moments, eqx.filter(self.model, eqx.is_inexact_array)
+        )
+        return Optimized(eqx.apply_updates(self.model, updates), moments), passed_on
+
+
+def scan(step: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, inputs: Any) -> tuple[Carry, Any]:
+    """`jax.lax.scan` that returns the mean of the outputs, and allows functions among the carry's leaves."""
+    arrays, rest = eqx.partition(carry, eqx.is_array)
+
+    def array_step(arrays: Any, x: Any) -> tuple[Any, Any]:
+        carry, outputs = step(eqx.combine(arrays, rest), x)
+        return eqx.filter(carry, eqx.is_array), outputs
+
+    arrays, outputs = jax.lax.scan(array_step, arrays, inputs)
+    return eqx.combine(arrays, rest), jax.tree.map(lambda output: output.mean(axis=0), outputs)
+
+
+def polyak(model: Model, goal: Model, share: float) -> Model:
+    """Polyak averaging."""
+    return jax.tree.map(
+        lambda old, new: old + share * (new - old) if eqx.is_inexact_array(old) else old, model, goal
+    )
+
+
+def select(condition: Array, chosen: Model, otherwise: Model) -> Model:
+    return jax.tree.map(
+        lambda a, b: jax.numpy.where(condition, a, b) if eqx.is_array(a) else a, chosen, otherwise
+    )

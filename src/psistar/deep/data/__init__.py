@@ -1,0 +1,1 @@
+"""Transitions: the expert's, the learner's, and how they are collected."""

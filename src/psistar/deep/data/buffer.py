@@ -1,0 +1,155 @@
+"""Transitions held on the device: the learner's in a ring, the expert's fixed."""
+
+import math
+from typing import Any, NamedTuple
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from psistar.deep.core.array_spec import ArraySpec
+from psistar.deep.core.arrays import Array
+from psistar.deep.core.snapshot import Snapshot
+from psistar.deep.envs.vector import Observations
+from psistar.deep.policies.normalizer import ObservationNormalizer
+
+RECENCY = 3
+MOST_BYTES = 400_000_000
+"""A replay buffer holds fewer steps than asked where they would take more memory than this."""
+
+
+class Transitions(NamedTuple):
+    """Arrays of shape (time, env, ...). What the demonstrations do not tell is None."""
+
+    observation: Observations
+    action: Array
+    """Encoded, as the task received it."""
+    next_observation: Observations | None
+    terminated: Array
+    first: Array = None
+    """Whether this row does not follow the one before it."""
+    draw: Array = None
+    task_reward: Array = None
+    """None in imitation: the task's reward never reaches the compiled update."""
+
+    @classmethod
+    def from_named(cls, arrays: dict[str, np.ndarray]) -> "Transitions":
+        """The inverse of `named_arrays`."""
+        columns: dict[str, Any] = {name: arrays.get(name) for name in cls._fields}
+        nested = Snapshot({}, arrays)
+        return cls(**columns | {name: nested.part(name) for name in ("observation", "next_observation")})
+
+
+class Batch(NamedTuple):
+    """Some transitions along one axis, with their observations encoded as states."""
+
+    state: Array
+    action: Array
+    next_state: Array
+    terminated: Array
+    rows: Transitions
+
+
+class Buffer(eqx.Module):
+    rows: Transitions
+    encoder: ObservationNormalizer
+    written: Array
+    """Time steps added so far. Time t is stored at t modulo the capacity."""
+    ending_rate: Array
+    """Terminations per step."""
+
+    @classmethod
+    def empty(cls, like: Transitions, steps: int, encoder: ObservationNormalizer) -> "Buffer":
+        """Room for about `steps` steps, in whole rounds shaped as `like`."""
+        round_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(like))
+        rounds = max(1, min(math.ceil(steps / like.terminated.size), MOST_BYTES // round_bytes))
+        rows = jax.tree.map(lambda leaf: np.zeros((rounds * len(leaf), *leaf.shape[1:]), leaf.dtype), like)
+        return cls(rows, encoder, np.zeros((), np.int32), np.zeros((), np.float32))
+
+    @classmethod
+    def of_pairs(cls, states: np.ndarray, actions: np.ndarray) -> "Buffer":
+        """Of states that are encoded already."""
+        count, width = states.shape
+        field, zeros = ArraySpec("state", "real", (width,), "float32"), np.zeros(width, np.float32)
+        rows = Transitions({field.path: states[:, None]}, actions[:, None], None, np.zeros((count, 1), bool))
+        return cls(
+            rows,
+            ObservationNormalizer((field,), zeros, zeros + 1),
+            np.array(count, np.int32),
+            np.zeros((), np.float32),
+        )
+
+    @classmethod
+    def refilled(
+        cls, held: Transitions, written: int, length: int, steps: int, encoder: ObservationNormalizer
+    ) -> "Buffer":
+        """A buffer as it was after `written` time steps in rounds of `length`, from the rows that it held."""
+        buffer = cls.empty(jax.tree.map(lambda leaf: leaf[:length], held), steps, encoder)
+        jax.tree.map(lambda room, leaf: np.copyto(room[: len(leaf)], leaf), buffer.rows, held)
+        buffer.written[...] = written
+        return buffer
+
+    @property
+    def capacity(self) -> int:
+        return self.rows.terminated.shape[0]
+
+    @property
+    def envs(self) -> int:
+        return self.rows.terminated.shape[1]
+
+    @property
+    def held(self) -> Array:
+        return jnp.minimum(self.written, self.capacity)
+
+    def add(self, fresh: Transitions) -> "Buffer":
+        start = self.written % self.capacity
+        rows = jax.tree.map(
+            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0), self.rows, fresh
+        )
+        written = self.written + len(fresh.terminated)
+        ending_rate = rows.terminated.sum() / (jnp.minimum(written, self.capacity) * self.envs)
+        return Buffer(rows, self.encoder, written, ending_rate)
+
+    def absorbed(self, discount: float) -> Array:
+        """The share of the occupancy in the absorbing state, where each termination stays 1/(1−γ) steps."""
+        return self.ending_rate / (self.ending_rate + 1 - discount)
+
+    def all(self) -> Batch:
+        """Every row, time by time."""
+        return self._batch(jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), self.rows))
+
+    def spread(self, most: int = 2000) -> Batch:
+        """Evenly spaced rows of the demonstrations."""
+        return self.at(np.linspace(0, self.capacity - 1, min(most, self.capacity)).astype(int), 0)
+
+    def sample(self, key: jax.Array, count: int) -> Batch:
+        return self.at(*self.places(key, count))
+
+    def sample_recent(self, key: jax.Array, count: int, round_steps: int) -> Batch:
+        """Like `sample`, but a replay buffer favours its latest rows: about half are from the newest tenth.
+
+        A reward that answers the learner's whole past alone makes the learner overshoot, and the game cycle.
+        """
+        if self.capacity * self.envs <= round_steps:
+            return self.sample(key, count)
+        age, across = jax.random.uniform(key, (2, count))
+        return self.at(
+            self.written - 1 - (age**RECENCY * self.held).astype(int), (across * self.envs).astype(int)
+        )
+
+    def places(self, key: jax.Array, count: int) -> tuple[Array, Array]:
+        """Uniformly drawn times and envs."""
+        place = (jax.random.bits(key, (count,)) >> 1).astype(jnp.int32) % (self.held * self.envs)
+        return self.written - 1 - place // self.envs, place % self.envs
+
+    def at(self, time: Array, env: Array) -> Batch:
+        return self._batch(jax.tree.map(lambda leaf: leaf[time % self.capacity, env], self.rows))
+
+    def goes_on(self, time: Array, env: Array) -> Array:
+        """Whether the row after each of these is held, and belongs to the same episode."""
+        return (time + 1 < self.written) & ~self.rows.first[(time + 1) % self.capacity, env]
+
+    def _batch(self, rows: Transitions) -> Batch:
+        next_state = None if rows.next_observation is None else self.encoder(rows.next_observation)
+        return Batch(self.encoder(rows.observation), rows.action, next_state, rows.terminated, rows)

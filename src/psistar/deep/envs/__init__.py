@@ -1,0 +1,1 @@
+"""Tasks, and stepping them."""

@@ -1,0 +1,195 @@
+"""A Gymnasium task, however the user names it."""
+
+import copy
+import functools
+import logging
+import math
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
+from gymnasium.vector import VectorEnv
+
+from psistar.deep.core.usercode import import_module
+from psistar.deep.envs.vector import Envs, ListEnvs, Observations, VectorEnvs, blame_the_task
+from psistar.deep.envs.workers import WorkerPool, cores
+from psistar.errors import InputError, PsistarError
+
+EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
+
+SLOW_STEP = 0.001
+"""Seconds. Faster steps cost about as much as learning from them, which has a core of its own."""
+TRIAL_STEPS = 3
+STARTS = 12
+MOST_WORKERS = 8
+
+
+class Task:
+    """An id, `module:Task-v0`, a factory (or its `module:function`), an env, or a vector env."""
+
+    def __init__(self, env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> None:
+        self.kwargs = dict(kwargs or {})
+        self.id = env if isinstance(env, str) else None
+        self._factory = _factory(env)
+        self._made: list[Any] = []
+        first = self.make()
+        self._spare = [first]
+        self.vector = isinstance(first, VectorEnv)
+        self.shared = self.vector
+        """Whether there is just one environment object, which training and checks must take turns on."""
+        if not self.vector and self.id not in gym.registry:
+            second = self.make()
+            self.shared = second.unwrapped is first.unwrapped
+            self._spare += [] if self.shared else [second]
+        if isinstance(env, VectorEnv) or (self.shared and not self.vector):
+            self._made.clear()  # it is the user's, and theirs to close
+        prefix = "single_" if self.vector else ""
+        self.observation_space: gym.Space = getattr(first, f"{prefix}observation_space")
+        self.action_space: gym.Space = getattr(first, f"{prefix}action_space")
+        self.step_limit = _step_limit(first)
+        self.steps = 0
+        """Those that `spread` took."""
+        self._crew, self._numbered = WorkerPool(lambda: self._spare.pop() if self._spare else self.make()), 0
+
+    @property
+    def plain_id(self) -> str | None:
+        """The id, if that alone makes this task."""
+        return None if self.kwargs else self.id
+
+    def make(self, **more: Any) -> Any:
+        """One new environment, which `close` closes."""
+        name = self.id or "the task"
+        try:
+            env = self._factory(**self.kwargs | more)
+        except PsistarError:
+            raise
+        except gym.error.UnregisteredEnv as error:
+            raise InputError(
+                f"unknown task {name}: {error} Give a registered id, or module:Task-v0 for your own."
+            ) from error
+        except Exception as error:
+            raise InputError(f"cannot make {name}: {type(error).__name__}: {error}") from error
+        if not isinstance(env, gym.Env | VectorEnv):
+            raise InputError(f"{name} gave a {type(env).__name__}. It must give a Gymnasium environment.")
+        self._made.append(env)
+        return env
+
+    def envs(self, count: int, limit: int) -> Envs:
+        """`count` environments whose episodes are cut at `limit` steps, or else the only one there is."""
+        if self.vector:
+            return VectorEnvs(self._spare[0])
+        numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
+        self._numbered = numbers.stop
+        return ListEnvs(self._crew, numbers, self.observation_space, limit)
+
+    def starts(self) -> Observations | None:
+        """The first observations of a few episodes. The user's only environment is left alone."""
+        if self.shared:
+            return None
+        env, seen = ListEnvs(self._crew, range(1), self.observation_space, 1), []
+        for seed in range(STARTS):
+            env.reset([seed])
+            seen.append(env.observations)
+        return {path: np.concatenate([each[path] for each in seen]) for path in seen[0]}
+
+    def spread(self, action: Any, workers: int | None = None) -> None:
+        """Step the task in several processes: `workers`, or by default one per core if its steps are slow.
+
+        It takes the same few steps however that turns out, so that the machine has no say in a run's result.
+        """
+        if self.shared or self.steps:
+            return
+        here, seconds = self._try_out(0, action)
+        size = workers or (min(cores(), MOST_WORKERS) if seconds > SLOW_STEP else 1)
+        if size == 1:
+            self._try_out(1, action)
+            return
+        there = None
+        try:
+            # A new process knows no task that was only registered in this one.
+            spec = gym.registry.get(self.id or "")
+            self._crew.start(size - 1, functools.partial(_make_elsewhere, spec, self._factory, self.kwargs))
+            there, _ = self._try_out(1, action)
+            obstacle = None if workers or data_equivalence(here, there) else "it acts differently there"
+        except Exception as error:
+            obstacle = str(error)
+        if obstacle:
+            self._crew.stop()
+            message = f"The task cannot be stepped in other processes ({obstacle})."
+            if workers:
+                raise InputError(f"{message} Leave out --workers.")
+            logging.getLogger("psistar").warning("%s It stays on one core.", message)
+            if there is None:
+                self._try_out(1, action)
+
+    def _try_out(self, number: int, action: Any) -> tuple[list[Any], float]:
+        """What an environment answers to a few steps, and the seconds of the fastest."""
+        with blame_the_task():
+            answers, fastest = [copy.deepcopy(self._crew.call("reset", {number: 0})[number])], math.inf
+            for _ in range(TRIAL_STEPS):
+                began = time.perf_counter()
+                observation, _, *ends = self._crew.call("step", {number: action})[number]
+                fastest, self.steps = min(fastest, time.perf_counter() - began), self.steps + 1
+                answers.append(copy.deepcopy(observation))
+                if any(ends):
+                    break
+        return answers, fastest
+
+    def wrap(self, wrapper: Callable[[Any], gym.Env]) -> None:
+        """Put every environment of this task inside a wrapper."""
+        self._spare = [wrapper(env) for env in self._spare]
+        factory = self._factory
+        self._factory = lambda **kwargs: wrapper(factory(**kwargs))
+
+    def close(self) -> None:
+        self._crew.stop()
+        while self._made:
+            self._made.pop().close()
+
+
+def _make_elsewhere(spec: Any, factory: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:
+    if spec:
+        gym.registry[spec.id] = spec
+    return factory(**kwargs)
+
+
+def _factory(env: EnvLike) -> Callable[..., Any]:
+    if isinstance(env, gym.Env | VectorEnv):
+        return lambda: env
+    if not isinstance(env, str):
+        return env
+    module, _, name = env.rpartition(":")
+    if module and callable(function := getattr(import_module(module), name, None)):
+        return function
+    return functools.partial(_make_by_id, module, name)
+
+
+def _make_by_id(module: str, name: str, /, **kwargs: Any) -> gym.Env:
+    if module:
+        import_module(module)
+    if "mujoco" in str(getattr(gym.registry.get(name), "entry_point", "")):
+        _log_mujoco_warnings()
+    return gym.make(name, **{"disable_env_checker": True} | kwargs)
+
+
+def _log_mujoco_warnings() -> None:
+    """MuJoCo would print them once per environment, and leave a log file in the working directory."""
+    import mujoco
+
+    if mujoco.get_mju_user_warning() is None:
+        mujoco.set_mju_user_warning(logging.getLogger("psistar.mujoco").info)
+
+
+def _step_limit(env: Any) -> int | None:
+    layer = env
+    while layer is not None:
+        if isinstance(layer, gym.wrappers.TimeLimit):
+            return layer._max_episode_steps
+        layer = layer.envs[0] if hasattr(layer, "envs") else getattr(layer, "env", None)
+    spec = env.spec
+    if isinstance(env.unwrapped, gym.vector.AsyncVectorEnv):
+        spec = env.unwrapped.get_attr("spec")[0]
+    return getattr(spec, "max_episode_steps", None)

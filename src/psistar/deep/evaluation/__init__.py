@@ -1,0 +1,1 @@
+"""Playing a policy, selecting the best one, and stopping."""

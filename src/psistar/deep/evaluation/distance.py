@@ -1,0 +1,187 @@
+"""How far some episodes are from the expert's occupancy. No reward is involved.
+
+    distance = energy distance between the live (state, action) pairs
+             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · δ  +  STRAY_WEIGHT · s
+
+m is the share of the horizon that is left after a termination, δ the largest shift of a column's mean, and
+s the share of steps that are far from every demonstrated one.
+The energy distance is in units of the mean distance between two demonstrated pairs. What the expert's own
+variety would add to so small a sample is subtracted from each term, so a perfect copy scores about 0.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from psistar.deep.data.problem import Problem
+from psistar.deep.data.rollout import Episode
+from psistar.deep.envs.vector import Observations
+from psistar.demos import End
+from psistar.demos.spaces import leaves
+
+MOST_POINTS = 800
+ABSORBED_WEIGHT = 5.0
+SHIFT_WEIGHT = 0.03
+CHANCE_SHIFT = 2.7
+"""Standard errors by which some column's mean may differ by chance."""
+STRAY_WEIGHT, MOST_STRAY = 0.3, 0.03
+FAR = 1.5
+"""In mean distances between two demonstrated pairs."""
+
+MATCHED = 0.004
+"""A distance this small ends a run that has no budget."""
+CLOSE = 0.02
+POOR = 0.1
+
+
+class Sample(NamedTuple):
+    """Evenly spaced steps of some episodes."""
+
+    points: np.ndarray
+    rows: np.ndarray
+    within: float
+    """Mean distance between two of its points."""
+    variety: float
+    """How much further apart points are when they come from different episodes."""
+    drift: np.ndarray
+    """The variance of each column's mean from one episode to another."""
+
+
+class Comparison(NamedTuple):
+    estimate: float
+    """Of the distance. Chance can take it below 0, and it still ranks policies there."""
+    ending_rate: float | None = None
+    """The expert's terminations per step, as these episodes suggest where the demonstrations do not say."""
+    noise: float = 0.0
+    """How far chance may have moved the estimate."""
+
+    @property
+    def distance(self) -> float:
+        return max(0.0, self.estimate)
+
+
+def distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    squared = x @ (-2 * y.T)
+    squared += (x * x).sum(axis=1)[:, None]
+    squared += (y * y).sum(axis=1)
+    return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
+
+
+class OccupancyDistance:
+    """The demonstrations, ready to be compared with."""
+
+    def __init__(self, problem: Problem) -> None:
+        demos = problem.demos
+        assert demos is not None
+        self._problem, self._with_actions = problem, demos.actions is not None
+        episodes = demos.episodes
+        # Bare pairs come from at least as many episodes as they would fill, and are often still in order.
+        stretches = np.array_split(np.arange(len(demos)), max(1, round(len(demos) / problem.limit)))
+        rows = episodes.rows if episodes else np.array([len(stretch) for stretch in stretches])
+        self._expert = self._sample(leaves(demos.observations), demos.actions, rows)
+        self._unit = self._expert.within or 1.0
+        self._episodes, points = len(rows), self._expert.points
+        self._outlier_rate = ((distances(points, points) <= FAR * self._unit).sum(axis=1) == 1).mean()
+        self.ends_known = bool(episodes and (episodes.ends != End.UNKNOWN).any())
+        self.horizon, self._absorbed = problem.limit, np.zeros(1)
+        if episodes and self.ends_known:
+            terminated, known = episodes.ends == End.TERMINATED, episodes.ends != End.UNKNOWN
+            # Past twice the expert's length all is absorbed, and past its last time limit nothing is known.
+            self.horizon = min(
+                problem.limit, int(np.where(terminated, 2 * episodes.steps, episodes.steps).max())
+            )
+            self._absorbed = self._left(episodes.steps, terminated)[known]
+
+    def compare(self, episodes: Sequence[Episode]) -> Comparison:
+        lengths = np.array([len(episode.actions) for episode in episodes])
+        terminated = np.array([episode.terminated for episode in episodes])
+        observations = jax.tree.map(lambda *parts: np.concatenate(parts), *(e.observations for e in episodes))
+        learner = self._sample(observations, np.concatenate([e.actions for e in episodes]), lengths)
+        apart = distances(learner.points, self._expert.points)
+        energy = 2 * apart.mean() - self._expert.within - learner.within
+        sampling = 1 / len(episodes) + 1 / self._episodes
+        # With too few demonstrations to show the expert's variety, only the learner's own is known.
+        varied, share = (self._expert, sampling) if self._episodes > 2 else (learner, 1 / len(episodes))
+        excess = varied.variety * share / self._unit
+        live = energy / self._unit - excess + SHIFT_WEIGHT * self._shift(learner, varied.drift * share)
+        live += STRAY_WEIGHT * self._stray(apart)
+
+        if (
+            not self.ends_known
+            and live < 3 * POOR
+            and self._end_as_the_expert_would(learner, apart, lengths, terminated)
+        ):
+            return Comparison(float(live), float(terminated.sum() / lengths.sum()), excess)
+        gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
+        noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
+        return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), None, excess)
+
+    def _stray(self, apart: np.ndarray) -> float:
+        """s. The energy distance goes with its square, and misses one episode in twenty that gets stuck."""
+        share = (apart.min(axis=1) > FAR * self._unit).mean()
+        return min(max(0.0, share - 2 * self._outlier_rate - 0.005), MOST_STRAY)
+
+    def _shift(self, learner: Sample, drift: np.ndarray) -> float:
+        """δ. Among many columns, the energy distance hardly notices one that is off, such as the speed."""
+        expert = self._expert.points
+        chance = drift + expert.var(axis=0) * (1 / len(expert) + 1 / len(learner.points))
+        squares = (expert.mean(axis=0) - learner.points.mean(axis=0)) ** 2
+        return math.sqrt(max(0.0, (squares - np.minimum(CHANCE_SHIFT**2 * chance, 1)).max()))
+
+    def _end_as_the_expert_would(
+        self, learner: Sample, apart: np.ndarray, lengths: np.ndarray, terminated: np.ndarray
+    ) -> bool:
+        """Whether these ends are of the expert's kind, and not falls.
+
+        If they are, the demonstrations hold their due share of steps like the learner's last ones, and those
+        last steps are about as near to the demonstrations as all others.
+        """
+        episode = np.searchsorted(np.cumsum(lengths), learner.rows, side="right")
+        steps_left = np.cumsum(lengths)[episode] - 1 - learner.rows
+        closing = terminated[episode] & (steps_left < 0.1 * lengths[episode])
+        if terminated.mean() < 0.75 or not closing.any():
+            return False
+        nearest = apart.min(axis=1)
+        due_share = closing[apart.argmin(axis=0)].mean() >= 0.6 * closing.mean()
+        return bool(due_share and np.median(nearest[closing]) <= 1.5 * np.quantile(nearest, 0.9) + 1e-3)
+
+    def _left(self, lengths: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+        return terminated * np.maximum(0, 1 - lengths / self.horizon)
+
+    def _sample(self, observations: Observations, actions: np.ndarray | None, lengths: np.ndarray) -> Sample:
+        total = int(lengths.sum())
+        rows = np.linspace(0, total - 1, min(total, MOST_POINTS)).round().astype(int)
+        points = self._problem.encoder({path: leaf[rows] for path, leaf in observations.items()})
+        if self._with_actions and actions is not None:
+            points = np.concatenate([points, self._problem.actions.encode(actions[rows])], axis=1)
+        between = distances(points, points)
+        starts = np.unique(np.searchsorted(rows, np.cumsum(lengths) - lengths))
+        bias = _finite_sample_bias(between)
+        starts = starts[starts < len(rows)]
+        means = np.add.reduceat(points, starts) / np.diff(starts, append=len(rows))[:, None]
+        drift = means.var(axis=0) * len(starts) / max(1, len(starts) - 1)
+        within, variety = between.mean(dtype=float) + bias, _variety(between, starts, bias)
+        return Sample(points, rows, within, variety, drift)
+
+
+def _finite_sample_bias(between: np.ndarray) -> float:
+    """What having so few points adds to an energy distance: a quarter of that between the even and odd ones.
+
+    Evenly spaced steps of a trajectory add less than independent draws, which add (mean distance)/n.
+    """
+    if len(between) < 2:
+        return 0.0
+    even, odd, across = (between[i::2, j::2].mean(dtype=float) for i, j in ((0, 0), (1, 1), (0, 1)))
+    return min((2 * across - even - odd) / 4, between.mean(dtype=float) / (len(between) - 1))
+
+
+def _variety(between: np.ndarray, starts: np.ndarray, bias: float) -> float:
+    """Half the energy distance between two episodes. A median, so that one stray episode is not excused."""
+    sizes = np.diff(starts, append=len(between))
+    means = np.add.reduceat(np.add.reduceat(between, starts, 0, float), starts, 1) / np.outer(sizes, sizes)
+    own = np.diag(means) + bias * len(starts)
+    pairs = (means - (own[:, None] + own) / 2)[np.triu_indices(len(starts), 1)]
+    return max(0.0, float(np.quantile(pairs, 0.5, method="lower"))) if len(pairs) > 1 else 0.0

@@ -1,0 +1,118 @@
+"""Playing a finished policy, or any function, on a task."""
+
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from psistar.deep.core.array_spec import ArraySpec
+from psistar.deep.data.rollout import Episode, as_demos, checked_action, play
+from psistar.deep.envs.task import EnvLike, Task
+from psistar.deep.envs.vector import Observations, observation_at
+from psistar.deep.policies.policy import Policy
+from psistar.demos import Demos, leaf_spaces
+from psistar.errors import InputError
+
+EVALUATION_SEED = 10_000
+"""Far from the seeds that demonstrations are usually recorded with."""
+LONGEST_EPISODE = 10_000
+"""Where a task has no step limit, its episodes are cut here."""
+
+
+@dataclass(frozen=True)
+class Returns:
+    """The task's own reward, summed over each episode."""
+
+    returns: tuple[float, ...]
+    lengths: tuple[int, ...]
+
+    @classmethod
+    def of(cls, episodes: list[Episode]) -> "Returns":
+        return cls(*zip(*((float(each.rewards.sum()), len(each.rewards)) for each in episodes), strict=True))
+
+    @property
+    def mean(self) -> float:
+        return float(np.mean(self.returns))
+
+    @property
+    def std(self) -> float:
+        return float(np.std(self.returns))
+
+    def __float__(self) -> float:
+        return self.mean
+
+    def __str__(self) -> str:
+        length = f"{np.mean(self.lengths):,.0f} steps long on average"
+        return f"return {self.mean:,.1f} ± {self.std:,.1f} over {len(self.returns)} episodes, {length}"
+
+
+def evaluate(
+    policy: Callable[[Any], Any],
+    env: EnvLike,
+    episodes: int = 20,
+    seed: int = EVALUATION_SEED,
+    env_kwargs: Mapping[str, Any] | None = None,
+) -> Returns:
+    """Play a policy, or any function from one observation to an action. Episode i has the seed `seed + i`."""
+    with closing(Task(env, env_kwargs)) as task:
+        return Returns.of(play_task(policy, task, episodes, seed))
+
+
+def record(
+    policy: Callable[[Any], Any],
+    env: EnvLike,
+    episodes: int = 10,
+    seed: int = 0,
+    env_kwargs: Mapping[str, Any] | None = None,
+    sample: bool = False,
+) -> Demos:
+    """Demonstrations from a policy, or from any function. With `sample`, a policy's actions are drawn."""
+    with closing(Task(env, env_kwargs)) as task:
+        return as_demos(play_task(policy, task, episodes, seed, sample), task.plain_id)
+
+
+def play_task(
+    policy: Callable[[Any], Any], task: Task, episodes: int, seed: int, sample: bool = False
+) -> list[Episode]:
+    if episodes < 1 or seed < 0:
+        raise InputError("--episodes must be 1 or more, and --seed 0 or more.")
+    rng, limit = np.random.default_rng(seed), task.step_limit or LONGEST_EPISODE
+
+    def ask_each(observations: Observations) -> np.ndarray:
+        each = (observation_at(task.observation_space, observations, row) for row in range(envs.count))
+        return np.stack([checked_action(policy, one, task.action_space, "the policy") for one in each])
+
+    if isinstance(policy, Policy):
+        _require_fit(policy, task)
+        envs, space = task.envs(min(episodes, 8), limit), task.action_space
+        low, high = getattr(space, "low", None), getattr(space, "high", None)
+
+        def act(observations: Observations) -> np.ndarray:
+            # A policy cloned without its task knows neither the bounds nor the exact shapes.
+            shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.encoder.fields}
+            actions = policy(shaped, rng if sample else None).reshape(envs.count, *(space.shape or ()))
+            return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
+
+        if episodes > 1:
+            task.spread(act(envs.observations)[0])
+        return play(act, envs, range(seed, seed + episodes), limit)
+    # One episode at a time, since a controller may keep state from step to step.
+    envs = task.envs(1, limit)
+    return play(ask_each, envs, range(seed, seed + episodes), limit)
+
+
+def _require_fit(policy: Policy, task: Task) -> None:
+    wanted = [ArraySpec.of(path, space) for path, space in leaf_spaces(task.observation_space).items()]
+    wanted.append(ArraySpec.of("action", task.action_space))
+    held = [*policy.encoder.fields, policy.actions.field]
+    described = [[(field.path, int(np.prod(field.shape))) for field in fields] for fields in (held, wanted)]
+    choices = zip(held[-1].starts, held[-1].sizes, wanted[-1].starts, wanted[-1].sizes, strict=False)
+    outside = any(low < least or low + n > least + most for low, n, least, most in choices)
+    if described[0] != described[1] or outside or (held[-1].kind, wanted[-1].kind) == ("real", "choice"):
+        shapes = ", ".join(f"{field.path} {field.shape}" for field in held)
+        raise InputError(
+            f"the policy is for {shapes}, but the task has observations {task.observation_space} "
+            f"and actions {task.action_space}. Check --env."
+        )

@@ -1,0 +1,112 @@
+"""π(·|s) for a batch of states.
+
+A *draw* is the raw sample, whose density is simple. Its *action* is what the task receives, encoded.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from psistar.deep.core.arrays import Array, clip, namespace
+
+REACH = 1.1
+"""A squashed action is REACH·tanh(draw), clipped: experts sit on their bounds, and tanh alone never does."""
+
+
+class Gaussian(NamedTuple):
+    mean: Array
+    log_std: Array
+    squashed: bool
+
+    def action(self, draw: Array) -> Array:
+        return clip(self._stretch(draw), -1.0, 1.0)
+
+    def mode(self) -> Array:
+        return self.action(self.mean)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self.mean + np.exp(self.log_std) * rng.standard_normal(self.mean.shape, np.float32)
+
+    def log_prob(self, draw: Array) -> Array:
+        z = (draw - self.mean) * jnp.exp(-self.log_std)
+        log_density = -0.5 * z**2 - self.log_std - 0.5 * math.log(2 * math.pi)
+        if self.squashed:  # log(1 − tanh²), in a form that stays finite
+            log_density -= math.log(4 * REACH) - 2 * (draw + jax.nn.softplus(-2 * draw))
+        return log_density.sum(axis=-1)
+
+    def draw_behind(self, action: Array) -> Array:
+        return jnp.arctanh(action / REACH) if self.squashed else action
+
+    def differentiable_action(self, key: jax.Array) -> tuple[Array, Array]:
+        """An action and an entropy whose expectations a gradient can pass through."""
+        draw = self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
+        return self.action(draw), -self.log_prob(draw)
+
+    def kl(self, other: "Gaussian") -> Array:
+        """KL(self ‖ other)."""
+        spread = jnp.exp(2 * self.log_std) + (self.mean - other.mean) ** 2
+        return (other.log_std - self.log_std + 0.5 * spread * jnp.exp(-2 * other.log_std) - 0.5).sum(axis=-1)
+
+    def cloning_loss(self, action: Array) -> Array:
+        """Squared error. An action on a bound is matched by anything beyond that bound."""
+        error = self._stretch(self.mean) - action
+        return (jnp.where((jnp.abs(action) >= 1) & (error * action > 0), 0, error) ** 2).mean(axis=-1)
+
+    def _stretch(self, draw: Array) -> Array:
+        return REACH * namespace(draw).tanh(draw) if self.squashed else draw
+
+
+class Categorical(NamedTuple):
+    """Independent choices, their logits side by side. Draws and actions are both one-hot."""
+
+    logits: Array
+    sizes: tuple[int, ...]
+
+    def action(self, draw: Array) -> Array:
+        return draw
+
+    def mode(self) -> Array:
+        return self._best(self.logits)
+
+    def draw(self, rng: np.random.Generator) -> np.ndarray:
+        return self._best(self.logits + rng.gumbel(size=self.logits.shape))
+
+    def log_prob(self, draw: Array) -> Array:
+        return (draw * self._log_probs()).sum(axis=-1)
+
+    def draw_behind(self, action: Array) -> Array:
+        return action
+
+    def differentiable_action(self, key: jax.Array) -> tuple[Array, Array]:
+        """The probabilities themselves, which is exact for a critic that is linear in the one-hot action."""
+        probs = jnp.exp(self._log_probs())
+        return probs, -self.log_prob(probs)
+
+    def kl(self, other: "Categorical") -> Array:
+        probs = jnp.exp(self._log_probs())
+        return self.log_prob(probs) - other.log_prob(probs)
+
+    def cloning_loss(self, action: Array) -> Array:
+        """Cross-entropy."""
+        return -self.log_prob(action) / len(self.sizes)
+
+    def _log_probs(self) -> Array:
+        return jnp.concat([jax.nn.log_softmax(part) for part in factors(self.logits, self.sizes)], axis=-1)
+
+    def _best(self, scores: Array) -> Array:
+        xp = namespace(scores)
+        parts = zip(factors(scores, self.sizes), self.sizes, strict=True)
+        hot = [xp.argmax(part, axis=1, keepdims=True) == np.arange(size) for part, size in parts]
+        return xp.astype(xp.concat(hot, axis=1), xp.float32)
+
+
+Distribution = Gaussian | Categorical
+
+
+def factors(columns: Array, sizes: tuple[int, ...]) -> list[Array]:
+    """Split (N, Σ sizes) into its blocks of columns."""
+    return [columns[:, start:stop] for start, stop in itertools.pairwise((0, *itertools.accumulate(sizes)))]

@@ -1,0 +1,47 @@
+"""Generative adversarial imitation learning (Ho & Ermon 2016): ψ* is the Jensen-Shannon divergence."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import equinox as eqx
+import jax
+import numpy as np
+
+from psistar.deep.core.arrays import Array
+from psistar.deep.data.buffer import Batch, Buffer
+from psistar.deep.learners.learner import Game, Reward
+from psistar.deep.policies.networks import make_network
+from psistar.deep.rewards.discriminator import Discriminating, State
+from psistar.deep.rewards.view import View
+
+
+class Discriminator(eqx.Module):
+    network: Any
+    view: View
+
+    def inputs(self, batch: Batch) -> Array:
+        return jax.lax.stop_gradient(self.view(batch))
+
+    def __call__(self, inputs: Array) -> Array:
+        return self.network(inputs)[:, 0]
+
+
+@dataclass(frozen=True)
+class GAIL(Discriminating):
+    """A discriminator tells the expert from the learner, and the learner is paid for fooling it."""
+
+    reward_form: Literal["softplus", "logit"] = "softplus"
+    """The reward is the paper's −log(1 − σ(h)) = softplus(h), or the logit h itself."""
+
+    def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
+        view = View.of(expert)
+        return self.start(
+            Discriminator(make_network(rng, view.layout, 1, self.hidden, self.activation, self.network), view)
+        )
+
+    def reward(self, state: State, batch: Batch) -> Reward:
+        discriminator = state.scorer.model
+        step, absorbing = discriminator(discriminator.inputs(batch)) + state.alive, state.absorbing
+        if self.reward_form == "softplus":
+            step, absorbing = jax.nn.softplus(step), jax.nn.softplus(absorbing)
+        return Reward(step, absorbing if self.absorbing else 0.0)

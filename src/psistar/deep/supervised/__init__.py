@@ -1,0 +1,1 @@
+"""Learning from labelled actions."""

@@ -1,0 +1,1 @@
+"""Methods, and the runs that train them. Start with `round.py`."""
