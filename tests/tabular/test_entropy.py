@@ -10,7 +10,7 @@ from psistar.demos import Demos
 from psistar.errors import InputError
 from psistar.tabular import entropy
 from psistar.tabular.features import Features
-from psistar.tabular.objectives import Agent, Likelihood, Matching, SquaredGap
+from psistar.tabular.objectives import Agent, Likelihood, Matching, SquaredGap, moved
 from psistar.tabular.planning import soft_backup
 
 WEIGHTS = np.array([1.0, -0.5])
@@ -53,11 +53,11 @@ def objectives(mdp, rng, causal):
     agent = Agent(soft_backup(mdp, causal), features, 0.3 * rng.normal(size=3))
     shares = random_policy(rng, mdp)
     matching = (Matching if causal else SquaredGap)(agent, rng.normal(size=3), 2.0)
-    return Likelihood(agent, shares / shares.sum(), causal), matching
+    return Likelihood(agent, shares / shares.sum()), matching
 
 
 def derivative(point, name):
-    return finite_differences(lambda w: getattr(replace(point, agent=point.agent.at(w)), name), point.weights)
+    return finite_differences(lambda w: getattr(moved(point, w), name), point.agent.weights)
 
 
 @on_random_mdps(12)

@@ -66,17 +66,12 @@ class Chain:
         """ρ from the MDP's start, in the policy's shape."""
         return np.maximum(self.flow(start_source(self.mdp)), 0)
 
-    def advantages(self, features: np.ndarray) -> Iterator[tuple[Any, np.ndarray]]:
-        """Q − V with each of the (S, A, K) features as the reward, and the index of the step it is for.
+    def advantages(self, features: np.ndarray) -> Iterator[tuple[Any, np.ndarray, np.ndarray, Any]]:
+        """Q − V with each of the (S, A, K) features as the reward: ∂ log π / ∂w, for a soft-optimal policy.
 
-        Under a soft-optimal policy this is ∂ log π / ∂w. Steps come last first, to hold one at a time.
+        Each comes after the index of its step, and before the next step's values (S, K) and the dynamics that
+        lead to them. Steps come last first, to hold one at a time.
         """
-        return ((index, advantage) for index, advantage, _, _ in self.feature_backups(features))
-
-    def feature_backups(
-        self, features: np.ndarray
-    ) -> Iterator[tuple[Any, np.ndarray, np.ndarray, sparse.csr_array]]:
-        """As `advantages`, each with the next step's values (S, K) and the dynamics that lead to them."""
         if self.mdp.horizon is None:
             following = self._system.solve(_mean_over_actions(self.policy, features))
             steps: list[tuple[int, Any]] = [(0, ...)]

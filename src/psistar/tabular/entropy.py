@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from scipy.sparse.linalg import lsqr
@@ -18,13 +17,12 @@ from psistar.tabular.fit import Fit, as_history
 from psistar.tabular.identification import Identification
 from psistar.tabular.mdp import MDP
 from psistar.tabular.newton import lbfgs, newton
-from psistar.tabular.objectives import Agent, Likelihood, Matching, SquaredGap
+from psistar.tabular.objectives import Agent, Likelihood, Matching, Objective, SquaredGap
 from psistar.tabular.planning import Bellman, soft_backup
 
 MAX_NEWTON_FEATURES = 1000
 MAX_NEWTON_NUMBERS = DENSE_LIMIT // 2
 COSTLY_NUMBERS = 2**20
-Objective = Likelihood | Matching
 
 
 def max_causal_entropy(
@@ -76,19 +74,17 @@ def _fit(
     mdp: MDP, features: Features, expert: Expert, causal: bool, tolerance: float | None, cap: int | None
 ) -> Fit:
     dense_size = mdp.available.size * features.count
-    impatient = tolerance is None and cap is None and dense_size * (mdp.horizon or 1) > COSTLY_NUMBERS
     by_newton = features.count <= MAX_NEWTON_FEATURES and dense_size <= MAX_NEWTON_NUMBERS
+    costly = dense_size * (mdp.horizon or 1) > COSTLY_NUMBERS
+    impatient = by_newton and costly and tolerance is None and cap is None
     if cap is None:
         cap = 200 if by_newton else 2000
     require_count("max_iterations", cap)
     recorded = len(expert) if isinstance(expert, Demos) else 0
     if tolerance is None:
         tolerance = 1e-10 if by_newton and recorded else 1e-6
-    first = _objective(soft_backup(mdp, causal), features, expert, causal)
+    first = _objective(soft_backup(mdp, causal), features, expert)
     history, losses, errors = [], [], []
-
-    def move(point: Objective, weights: np.ndarray) -> Objective:
-        return replace(point, agent=point.agent.at(weights))
 
     def done(point: Objective) -> bool:
         if isinstance(point, Likelihood):
@@ -98,14 +94,10 @@ def _fit(
         losses.append(point.loss)
         errors.append(point.error)
         hopeless = isinstance(point, Matching) and point.is_hopeless(losses)
-        return (
-            point.error <= tolerance
-            or len(history) > cap
-            or hopeless
-            or (impatient and by_newton and _crawls(errors))
-        )
+        stalled = impatient and _crawls(errors)
+        return point.error <= tolerance or len(history) > cap or hopeless or stalled
 
-    last = (newton if by_newton else lbfgs)(first, move, features.magnitudes, done)
+    last = (newton if by_newton else lbfgs)(first, done)
     agent = last.agent
     fit = Fit(
         "Maximum causal entropy" if causal else "Maximum entropy (2008)",
@@ -133,10 +125,14 @@ def _fit(
             )
         return replace(fit, notes=(note,))
     if not by_newton:
-        return replace(
-            fit, notes=("At this size there are no standard errors, and no check of identification.",)
-        )
-    return replace(fit, **_inference(first, last, recorded))
+        note = "At this size there are no standard errors, and no check of identification."
+        return replace(fit, notes=(note,))
+    found = Identification(first, last)
+    if isinstance(last, Likelihood) and causal:
+        covariance = found.covariance(last.hessian) / recorded
+        score_covariance = found.covariance(agent.score_moment(last.shares)) / recorded
+        fit = replace(fit, covariance=covariance, score_covariance=score_covariance)
+    return replace(fit, notes=found.statement())
 
 
 def _crawls(errors: list[float]) -> bool:
@@ -144,15 +140,15 @@ def _crawls(errors: list[float]) -> bool:
     return len(errors) > 5 and errors[-1] < 2e-4 and 5 * min(errors[-5:]) > min(errors[:-5])
 
 
-def _objective(backup: Bellman, features: Features, expert: Expert, causal: bool) -> Objective:
+def _objective(backup: Bellman, features: Features, expert: Expert) -> Objective:
     mdp = backup.mdp
     if isinstance(expert, Demos):
         counts = Choices.within(mdp, expert).counts(mdp, by_step=True)
-        return Likelihood(_first_agent(backup, features), counts / counts.sum(), causal)
+        return Likelihood(_first_agent(backup, features), counts / counts.sum())
     target = expert_expectations(mdp, features, expert)
     agent = _first_agent(backup, features)
     mass = Chain(mdp, agent.policy).occupancy().sum() if mdp.undiscounted else mdp.mass
-    return (Matching if causal else SquaredGap)(agent, target, mass)
+    return (Matching if backup.causal else SquaredGap)(agent, target, mass)
 
 
 def _first_agent(backup: Bellman, features: Features) -> Agent:
@@ -168,15 +164,3 @@ def _first_agent(backup: Bellman, features: Features) -> Agent:
         "Without a discount the sum over all paths is infinite, and these features cannot make every step "
         f"cost: add a constant feature, or {FIX_FOR_ENDLESS} for the causal model."
     )
-
-
-def _inference(first: Objective, last: Objective, recorded: int) -> dict[str, Any]:
-    features = last.agent.features
-    # A match stops at a loose tolerance, where the slope that is left says nothing of infinite weights.
-    slope = last.gradient if recorded else np.zeros(features.count)
-    found = Identification(features, first.information, last.information, slope)
-    result: dict[str, Any] = {"notes": found.statement()}
-    if isinstance(last, Likelihood) and last.causal:
-        result["covariance"] = found.covariance(last.hessian) / recorded
-        result["score_covariance"] = found.covariance(last.agent.score_moment(last.shares)) / recorded
-    return result

@@ -1,6 +1,6 @@
 """The one kind of result that every method returns."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,15 +27,13 @@ class Mixture:
 
     def member(self, index: int) -> np.ndarray:
         """One of the policies. It is uniform in the states that it never reaches."""
-        return policy_from_occupancy(
-            self.mdp, self.occupancies[[index]].toarray().reshape(self.mdp.policy_shape)
-        )
+        rho = self.occupancies[[index]].toarray()
+        return policy_from_occupancy(self.mdp, rho.reshape(self.mdp.policy_shape))
 
     def policy(self) -> np.ndarray:
         """The one policy that behaves like the mixture. It averages occupancies, never probabilities."""
-        return policy_from_occupancy(
-            self.mdp, (self.shares @ self.occupancies).reshape(self.mdp.policy_shape)
-        )
+        rho = self.shares @ self.occupancies
+        return policy_from_occupancy(self.mdp, rho.reshape(self.mdp.policy_shape))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -94,7 +92,8 @@ class Fit:
                 raise InputError("Give either a reward or, for a fit that has features, weights.")
             reward = self.features.reward(weights)
         mdp = mdp or self.mdp
-        return solve(self.backup.on(mdp), mdp.as_reward(self.reward if reward is None else reward)).policy
+        reward = self.reward if reward is None else reward
+        return solve(replace(self.backup, mdp=mdp), mdp.as_reward(reward)).policy
 
     def summary(self) -> str:
         """The result as text, with a table of the weights."""

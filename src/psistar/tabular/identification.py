@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from psistar.tabular.features import Features
+from psistar.tabular.objectives import Likelihood, Objective
 
 FLAT = 1e-10
 """Information below this, where each feature alone began with 1, is none."""
@@ -12,23 +12,24 @@ NAMES_SHOWN = 6
 class Identification:
     """Splits the directions in weight space into those that choices respond to and those that are flat.
 
-    Args:
-        first, last: the Fisher information at the first weights, and at the fitted ones.
-        slope: the gradient that is left at the fitted ones.
+    It compares the Fisher information at the first weights with that at the fitted ones.
     """
 
-    def __init__(self, features: Features, first: np.ndarray, last: np.ndarray, slope: np.ndarray) -> None:
-        spread = np.sqrt(np.diag(first).clip(0))
+    def __init__(self, first: Objective, last: Objective) -> None:
+        features = last.agent.features
+        # A match stops at a loose tolerance, where the slope that is left says nothing of infinite weights.
+        slope = last.gradient if isinstance(last, Likelihood) else np.zeros(features.count)
+        spread = np.sqrt(np.diag(first.information).clip(0))
         # A feature that moves no choice leaves only rounding error, which must not be scaled up.
         self._scale = np.where(spread > 1e-9 * features.magnitudes, spread, features.magnitudes)
         self._names = np.array(features.names)
-        information, axes = np.linalg.eigh(self._scaled(last))
+        information, axes = np.linalg.eigh(self._scaled(last.information))
         # Where the best weights are infinite, information vanishes as fast as the slope does.
         flat = information < np.maximum(FLAT, 1e3 * abs(axes.T @ (slope / self._scale)))
         self._firm_axes, self._flat_axes = axes[:, ~flat], axes[:, flat]
         self.loose = np.linalg.norm(self._flat_axes, axis=1) > 1e-3
         """The weights that are not identified."""
-        self.unbounded = bool(flat.sum() > (np.linalg.eigvalsh(self._scaled(first)) < FLAT).sum())
+        self.unbounded = bool(flat.sum() > (np.linalg.eigvalsh(self._scaled(first.information)) < FLAT).sum())
         """Whether the fit would go on improving as some weights grow without end."""
 
     def covariance(self, information: np.ndarray) -> np.ndarray:

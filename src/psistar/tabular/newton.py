@@ -1,38 +1,23 @@
 """Minimising a smooth loss over the weights: by Newton's method, or by L-BFGS where they are many."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from psistar.tabular.chain import EndlessError
+from psistar.tabular.objectives import Objective, moved
 
 LOSS_NOISE = 1e-10
 
 
-class Point(Protocol):
-    """A loss at some weights. Its derivatives are worked out only when they are read."""
-
-    @property
-    def weights(self) -> np.ndarray: ...
-    @property
-    def loss(self) -> float: ...
-    @property
-    def gradient(self) -> np.ndarray: ...
-    @property
-    def curvature(self) -> np.ndarray: ...
-
-
-P = TypeVar("P", bound=Point)
-
-
-def newton(point: P, move: Callable[[P, np.ndarray], P], scale: np.ndarray, done: Callable[[P], bool]) -> P:
+def newton(point: Objective, done: Callable[[Objective], bool]) -> Objective:
     """Newton steps within a trust region, until `done` holds or no step helps. `done` must cap the steps.
 
-    `move(point, weights)` is the point at other weights. Lengths are measured in weights times `scale`.
+    Lengths are measured in weights times their features' magnitudes.
     """
-    radius = 4.0
+    scale, radius = point.agent.features.magnitudes, 4.0
     while not done(point):
         curvatures, axes = np.linalg.eigh(point.curvature / np.outer(scale, scale))
         curvatures, slopes = abs(curvatures), axes.T @ (point.gradient / scale)
@@ -42,7 +27,7 @@ def newton(point: P, move: Callable[[P, np.ndarray], P], scale: np.ndarray, done
             step = _step_within(radius, slopes, curvatures)
             promised = -(slopes @ step + curvatures @ step**2 / 2)
             try:
-                trial = move(point, point.weights + axes @ step / scale)
+                trial = moved(point, point.agent.weights + axes @ step / scale)
                 gained = point.loss - trial.loss + LOSS_NOISE * abs(point.loss)
             except EndlessError:
                 gained = -np.inf
@@ -67,14 +52,14 @@ def _step_within(radius: float, slopes: np.ndarray, curvatures: np.ndarray) -> n
     return steps[np.argmax(np.linalg.norm(steps, axis=1) <= radius)]
 
 
-def lbfgs(point: P, move: Callable[[P, np.ndarray], P], scale: np.ndarray, done: Callable[[P], bool]) -> P:
+def lbfgs(point: Objective, done: Callable[[Objective], bool]) -> Objective:
     """As `newton`, from gradients alone."""
-    latest = point
+    scale, latest = point.agent.features.magnitudes, point
 
     def loss_and_gradient(scaled: np.ndarray) -> tuple[float, np.ndarray]:
         nonlocal latest
         try:
-            latest = move(latest, scaled / scale)
+            latest = moved(latest, scaled / scale)
         except EndlessError:
             return point.loss + 1 + abs(point.loss), np.zeros_like(scaled)
         return latest.loss, latest.gradient / scale
@@ -87,7 +72,7 @@ def lbfgs(point: P, move: Callable[[P, np.ndarray], P], scale: np.ndarray, done:
 
     if not done(point):
         limits: Any = {"ftol": 0, "gtol": 0, "maxcor": 30, "maxiter": 10**6, "maxfun": 10**6}
-        start = point.weights * scale
+        start = point.agent.weights * scale
         optimize.minimize(
             loss_and_gradient, start, jac=True, method="L-BFGS-B", callback=accept, options=limits
         )

@@ -123,7 +123,7 @@ def basis_lp(
     """
     checked = Features(mdp, features, names)
     compared = _Comparisons(mdp, expert, states)
-    ((_, advantages),) = Chain(mdp, compared.policy).advantages(checked.dense)
+    _, advantages, _, _ = next(Chain(mdp, compared.policy).advantages(checked.dense))
     advantages = advantages.reshape(-1, checked.count)
     weights, objective = _penalised_margins(-advantages[compared.rivals], compared.by_state)
     reward = checked.reward(weights)

@@ -3,7 +3,7 @@
 Both rest on ∂ log π(a|s)/∂w = Q_φ(s, a) − V_φ(s), the advantage with the features as the reward.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -31,9 +31,6 @@ class Agent:
         if backup.mdp.undiscounted:
             self.chain.occupancy()  # Raises now, while other weights can be tried, if the agent never ends.
 
-    def at(self, weights: np.ndarray) -> "Agent":
-        return Agent(self.backup, self.features, weights, self.plan.values)
-
     def implied_flow(self, counts: np.ndarray) -> np.ndarray:
         """The ω for which the gradient of Σ counts · log π with respect to the reward is counts − ω.
 
@@ -51,7 +48,7 @@ class Agent:
         k = self.features.count
         partners = None if partner is None else partner.advantages(self.features.dense)
         moment = np.zeros((k, k))
-        for step, scores in self.chain.advantages(self.features.dense):
+        for step, scores, _, _ in self.chain.advantages(self.features.dense):
             weights = mass[step][..., None]
             if partners is None and (weights >= 0).all():
                 # A product with its own transpose takes half the work.
@@ -65,7 +62,7 @@ class Agent:
     def luck_moment(self, mass: np.ndarray) -> np.ndarray:
         """Σ mass · Cov[V_φ(s') | s, a]: the curvature that log E[exp V'] has and E[V'] has not."""
         moment = np.zeros((self.features.count,) * 2)
-        for step, _, values, dynamics in self.chain.feature_backups(self.features.dense):
+        for step, _, values, dynamics in self.chain.advantages(self.features.dense):
             weights, means = mass[step].ravel(), dynamics @ values
             moment += (values.T * (weights @ dynamics)) @ values - (means.T * weights) @ means
         return moment
@@ -78,11 +75,6 @@ class Likelihood:
     agent: Agent
     shares: np.ndarray
     """Of all recorded choices, in the shape of a policy."""
-    causal: bool
-
-    @property
-    def weights(self) -> np.ndarray:
-        return self.agent.weights
 
     @cached_property
     def loss(self) -> float:
@@ -101,8 +93,8 @@ class Likelihood:
 
     @cached_property
     def hessian(self) -> np.ndarray:
-        moment = self.agent.score_moment(self._flow)
-        return moment if self.causal else moment + self.agent.luck_moment(self._flow - self.shares)
+        luck = 0 if self.agent.backup.causal else self.agent.luck_moment(self._flow - self.shares)
+        return self.agent.score_moment(self._flow) + luck
 
     @cached_property
     def information(self) -> np.ndarray:
@@ -126,10 +118,6 @@ class Matching:
     target: np.ndarray
     mass: float
 
-    @property
-    def weights(self) -> np.ndarray:
-        return self.agent.weights
-
     @cached_property
     def rho(self) -> np.ndarray:
         return self._true_chain.occupancy()
@@ -144,7 +132,7 @@ class Matching:
 
     @cached_property
     def loss(self) -> float:
-        return (self.agent.plan.value - self.weights @ self.target) / self.mass
+        return (self.agent.plan.value - self.agent.weights @ self.target) / self.mass
 
     @cached_property
     def gradient(self) -> np.ndarray:
@@ -180,7 +168,7 @@ class SquaredGap(Matching):
         agent, mdp = self.agent, self.agent.backup.mdp
         reward = agent.features.reward(self.gap * self._units**2)
         counts = np.empty_like(self.rho)
-        for step, advantage in self._true_chain.advantages(reward[..., None]):
+        for step, advantage, _, _ in self._true_chain.advantages(reward[..., None]):
             counts[step] = self.rho[step] * advantage.reshape(mdp.available.shape)
         return agent.features.expectations(counts - agent.implied_flow(counts))
 
@@ -200,3 +188,13 @@ class SquaredGap(Matching):
     @cached_property
     def _true_chain(self) -> Chain:
         return Chain(self.agent.backup.mdp, self.agent.policy)
+
+
+Objective = Likelihood | Matching
+"""A loss at an agent's weights. Its derivatives are worked out only when they are read."""
+
+
+def moved(point: Objective, weights: np.ndarray) -> Objective:
+    """The same loss at other weights, with the present values as the planner's first guess."""
+    agent = point.agent
+    return replace(point, agent=Agent(agent.backup, agent.features, weights, agent.plan.values))

@@ -22,7 +22,7 @@ SLOW_SOLVES = 2
 """After iteration has lost to factorisation this often, it is not tried again."""
 LOOK_AHEAD = 15
 """Backups between two evaluations in a large MDP, where each costs a small part of one."""
-MOST_LOOK_AHEAD = 300
+MAX_LOOK_AHEAD = 300
 MANY_STATES = 1000
 MAX_ITERATIONS = 1000
 
@@ -33,10 +33,7 @@ class Bellman:
 
     mdp: MDP
     temperature: float
-
-    def on(self, mdp: MDP) -> "Bellman":
-        """The same backup in another MDP."""
-        return Bellman(mdp, self.temperature)
+    causal = True
 
     def future(self, values: np.ndarray) -> np.ndarray:
         return (self.mdp.transitions @ (self.mdp.discount * values)).reshape(self.mdp.available.shape)
@@ -64,8 +61,12 @@ class Bellman:
 class OptimisticBellman(Bellman):
     """Ziebart's backup of 2008, Q = r + log E[exp V'], which takes luck for choice. It has no γ."""
 
-    def on(self, mdp: MDP) -> Bellman:
-        return soft_backup(mdp, causal=False)
+    causal = False
+
+    def __init__(self, mdp: MDP, temperature: float) -> None:
+        if mdp.horizon is None and not mdp.terminal.any():
+            raise InputError("Maximum entropy (2008) has no discount: give a horizon, or terminal states.")
+        super().__init__(mdp if mdp.discount == 1 else mdp.replace(discount=1), temperature)
 
     def future(self, values: np.ndarray) -> np.ndarray:
         return self._tilt(values)[0].reshape(self.mdp.available.shape)
@@ -134,11 +135,7 @@ def soft_plan(mdp: MDP, reward: ArrayLike, *, causal: bool = True) -> Plan:
 
 
 def soft_backup(mdp: MDP, causal: bool) -> Bellman:
-    if causal:
-        return Bellman(mdp, 1.0)
-    if mdp.horizon is None and not mdp.terminal.any():
-        raise InputError("Maximum entropy (2008) has no discount: give a horizon, or terminal states.")
-    return OptimisticBellman(mdp if mdp.discount == 1 else mdp.replace(discount=1), 1.0)
+    return Bellman(mdp, 1.0) if causal else OptimisticBellman(mdp, 1.0)
 
 
 def solve(
@@ -170,7 +167,7 @@ def solve(
             return Plan(backup, q, improved)
         if len(errors) > 2 and errors[-1] > errors[-2] / 2:
             # News of a better place to stay spreads by one state per backup, and evaluation cannot hurry it.
-            look_ahead = min(max(3 * look_ahead, LOOK_AHEAD), MOST_LOOK_AHEAD)
+            look_ahead = min(max(3 * look_ahead, LOOK_AHEAD), MAX_LOOK_AHEAD)
         chain = backup.chain(backup.policy(q, improved), values)
         values = values + chain.accumulate(residual, 0 if slow_solves >= SLOW_SOLVES else ROUGH)
         slow_solves += chain.factorised
