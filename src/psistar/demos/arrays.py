@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.errors import InputError
 
-Observations = np.ndarray | dict[str, np.ndarray]
+StoredObservations = np.ndarray | dict[str, np.ndarray]
 
 BARE = "observation"
 """The path of an observation that is one array."""
@@ -31,24 +31,24 @@ def leaves(value: Any) -> dict[str, np.ndarray]:
     return {path: np.asarray(found[path]) for path in sorted(found)}
 
 
-def each(function: Callable[..., np.ndarray], first: Observations, *others: Any) -> Observations:
+def each(function: Callable[..., np.ndarray], first: StoredObservations, *others: Any) -> StoredObservations:
     """Apply a function to matching leaves of some observations."""
     if isinstance(first, dict):
         return {path: function(leaf, *(other[path] for other in others)) for path, leaf in first.items()}
     return function(first, *others)
 
 
-def take(observations: Observations, rows: np.ndarray | slice) -> Observations:
+def take(observations: StoredObservations, rows: np.ndarray | slice) -> StoredObservations:
     if isinstance(rows, slice):
         return each(lambda leaf: leaf[rows], observations)
     return each(lambda leaf: leaf.take(rows, axis=0), observations)
 
 
-def count(observations: Observations) -> int:
+def count(observations: StoredObservations) -> int:
     return len(next(iter(leaves(observations).values())))
 
 
-def shapes(observations: Observations) -> tuple[int, ...] | dict[str, tuple[int, ...]]:
+def shapes(observations: StoredObservations) -> tuple[int, ...] | dict[str, tuple[int, ...]]:
     """The shape of one row."""
     if isinstance(observations, dict):
         return {path: leaf.shape[1:] for path, leaf in observations.items()}
@@ -115,7 +115,9 @@ def as_rows(name: str, value: Any) -> np.ndarray:
     return array
 
 
-def as_observations(name: str, value: Any, check: Callable[[str, Any], np.ndarray] = as_rows) -> Observations:
+def as_observations(
+    name: str, value: Any, check: Callable[[str, Any], np.ndarray] = as_rows
+) -> StoredObservations:
     """An array, or a flat dict of equally long arrays. A list of per-step dicts is stacked."""
     if isinstance(value, list) and value and _is_nested(value[0]):
         value = _stack_steps(name, value)

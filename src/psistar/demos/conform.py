@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from psistar.demos.arrays import BARE, Observations, leaves, refuse, shapes
+from psistar.demos.arrays import BARE, StoredObservations, leaves, refuse, shapes
 from psistar.demos.episodes import End, Episodes, episodes_ending_at
 from psistar.demos.names import ALIASES, listing, plain
 from psistar.demos.record import Demos
@@ -39,8 +39,8 @@ def conform(
 
 
 def _observations(
-    name: str, given: Observations, columns: tuple[str, ...], space: spaces.Space, notes: list[str]
-) -> Observations:
+    name: str, given: StoredObservations, columns: tuple[str, ...], space: spaces.Space, notes: list[str]
+) -> StoredObservations:
     wanted = leaf_spaces(space)
     if isinstance(space, LEAF_KINDS):
         parts = leaves(given)
@@ -50,7 +50,7 @@ def _observations(
                 f"{space.shape}. Name the parts to join, in the task's order, with --observations."
             )
         path = BARE if BARE in parts else next(iter(parts))
-        fitted: Observations = _fit(name, parts[path], space)
+        fitted: StoredObservations = _fit(name, parts[path], space)
         unused = parts.keys() - {path}
     else:
         parts = given if isinstance(given, dict) else _split(given, columns, space, notes)

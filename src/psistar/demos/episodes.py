@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from psistar.demos.arrays import Observations, as_column, as_flags, as_matrix, count, leaves, refuse
+from psistar.demos.arrays import StoredObservations, as_column, as_flags, as_matrix, count, leaves, refuse
 from psistar.errors import InputError
 
 
@@ -92,8 +92,8 @@ def episodes_ending_at(
 
 
 def find_episodes(
-    observations: Observations,
-    next_observations: Observations | None,
+    observations: StoredObservations,
+    next_observations: StoredObservations | None,
     terminals: np.ndarray | None,
     timeouts: np.ndarray | None,
 ) -> tuple[Episodes | None, list[str]]:
@@ -118,7 +118,7 @@ def find_episodes(
     return episodes_ending_at(np.flatnonzero(last), terminals, timeouts, whole=False), notes
 
 
-def _jumps(observations: Observations, next_observations: Observations) -> np.ndarray:
+def _jumps(observations: StoredObservations, next_observations: StoredObservations) -> np.ndarray:
     """For each row but the last, whether the following row is something other than its successor."""
     jumps = np.zeros(count(observations) - 1, bool)
     for now, then in zip(leaves(observations).values(), leaves(next_observations).values(), strict=True):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.arrays import (
-    Observations,
+    StoredObservations,
     as_flags,
     as_numbers,
     as_observations,
@@ -24,9 +24,9 @@ from psistar.errors import InputError
 
 @dataclass(frozen=True)
 class _Episode:
-    observations: Observations
+    observations: StoredObservations
     actions: np.ndarray | None
-    next_observations: Observations | None
+    next_observations: StoredObservations | None
     rewards: np.ndarray | None
     end: End
     whole: bool
@@ -117,14 +117,14 @@ def _episode(fields: dict[str, Any]) -> _Episode:
     return _Episode(observations, given.get("actions"), successors, given.get("rewards"), end, whole)
 
 
-def _next(episode: _Episode) -> Observations:
+def _next(episode: _Episode) -> StoredObservations:
     """An episode's successors. If the last is unknown its place is filled, for `has_next` to rule out."""
     if episode.next_observations is not None:
         return episode.next_observations
     return each(lambda leaf: np.concatenate([leaf[1:], leaf[-1:]]), episode.observations)
 
 
-def _concatenate(name: str, parts: list[Any]) -> Observations | None:
+def _concatenate(name: str, parts: list[Any]) -> StoredObservations | None:
     described = ["no " + name if part is None else f"{name} of shape {shapes(part)}" for part in parts]
     for index, description in enumerate(described):
         if description != described[0]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.arrays import (
-    Observations,
+    StoredObservations,
     as_column,
     as_flags,
     as_observations,
@@ -23,7 +23,7 @@ from psistar.demos.episodes import End, Episodes, find_episodes
 from psistar.demos.joining import join_episodes
 from psistar.errors import InputError
 
-ROW_CHECKS: dict[str, Callable[[str, Any], Observations]] = {
+ROW_CHECKS: dict[str, Callable[[str, Any], StoredObservations]] = {
     "observations": as_observations,
     "actions": as_rows,
     "next_observations": as_observations,
@@ -44,9 +44,9 @@ class Demos:
     of observations become one dict keyed by path. Arrays are not copied.
     """
 
-    observations: Observations
+    observations: StoredObservations
     actions: np.ndarray | None = None
-    next_observations: Observations | None = None
+    next_observations: StoredObservations | None = None
     """Read these through `successors`, which also knows that a row follows the one before it."""
     rewards: np.ndarray | None = None
     terminals: np.ndarray | None = None
@@ -143,7 +143,7 @@ class Demos:
         noted._set("notes", tuple(dict.fromkeys([*self.notes, *notes])))
         return noted
 
-    def successors(self) -> tuple[np.ndarray, Observations]:
+    def successors(self) -> tuple[np.ndarray, StoredObservations]:
         """The rows whose next observation is known, and those observations."""
         known, source, offset = self._successor_source()
         if known.all():
@@ -151,7 +151,7 @@ class Demos:
         rows = np.flatnonzero(known)
         return rows, take(source, rows + offset)
 
-    def _successor_source(self) -> tuple[np.ndarray, Observations, int]:
+    def _successor_source(self) -> tuple[np.ndarray, StoredObservations, int]:
         """(known, source, offset): where known[i], the successor of row i is source[i + offset]."""
         if self.next_observations is not None:
             return (

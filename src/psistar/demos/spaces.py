@@ -12,7 +12,7 @@ from psistar.errors import InputError
 __all__ = ["infer_spaces", "leaf_spaces", "leaves"]
 
 LEAF_KINDS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-MOST_CHOICES = 256
+MAX_CHOICES = 256
 """Whole numbers that span more than this are taken for quantities, not choices."""
 
 
@@ -61,7 +61,7 @@ def _observation_space(values: np.ndarray, successors: np.ndarray) -> spaces.Spa
         return spaces.Box(0, 255, shape, np.uint8)
     if values.dtype.kind in "iu" and successors.dtype.kind in "iu" and not shape:
         low, high = int(min(values.min(), successors.min())), int(max(values.max(), successors.max()))
-        if low >= 0 and high < MOST_CHOICES:
+        if low >= 0 and high < MAX_CHOICES:
             return spaces.Discrete(high + 1)
     return spaces.Box(-np.inf, np.inf, shape or (1,), np.float32)
 
@@ -72,7 +72,7 @@ def _action_space(actions: np.ndarray) -> spaces.Space:
     matrix = as_matrix(actions)
     low, high = matrix.min(axis=0).astype(float), matrix.max(axis=0).astype(float)
     choices = high - low + 1
-    if (choices <= MOST_CHOICES).all() and (abs(low) < 2**31).all() and (matrix % 1 == 0).all():
+    if (choices <= MAX_CHOICES).all() and (abs(low) < 2**31).all() and (matrix % 1 == 0).all():
         # Choices are numbered one after another, while rounded quantities leave gaps.
         dense = all(2 * len(np.unique(column)) >= n for column, n in zip(matrix.T, choices, strict=True))
         if len(choices) == 1 and (dense or (actions.dtype.kind != "f" and actions.ndim == 1)):

@@ -9,7 +9,7 @@ from psistar.demos.names import listing
 from psistar.demos.record import Demos
 from psistar.demos.spaces import leaf_spaces
 
-MOST_COLUMNS = 32
+MAX_COLUMNS = 32
 """Wider arrays, such as images, get one range in place of one for each column."""
 
 
@@ -67,9 +67,9 @@ def _array(label: str, values: np.ndarray, names: tuple[str, ...]) -> list[tuple
     low, high = matrix.min(axis=0).astype(float), matrix.max(axis=0).astype(float)
     lines = [(label, f"shape {values.shape[1:]}, {values.dtype}, from {low.min():.4g} to {high.max():.4g}")]
     names = names or tuple(map(str, range(len(low))))
-    if 1 < len(low) <= MOST_COLUMNS:
+    if 1 < len(low) <= MAX_COLUMNS:
         lines += [(f"  {name}", f"{a:.4g} to {b:.4g}") for name, a, b in zip(names, low, high, strict=True)]
-    if len(low) == 1 and high[0] - low[0] < MOST_COLUMNS and (matrix % 1 == 0).all():
+    if len(low) == 1 and high[0] - low[0] < MAX_COLUMNS and (matrix % 1 == 0).all():
         counts = zip(*np.unique(matrix, return_counts=True), strict=True)
         lines.append(("  counts", "; ".join(f"{int(value)}: {number:,}" for value, number in counts)))
     if (constant := np.flatnonzero(low == high)).size:

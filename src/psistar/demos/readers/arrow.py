@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from psistar.demos.arrays import Observations, each, leaves
+from psistar.demos.arrays import StoredObservations, each, leaves
 from psistar.demos.guards import Budget, damage, require
 from psistar.demos.names import listing
 from psistar.demos.options import ReadOptions
@@ -35,7 +35,7 @@ def read_arrow(path: Path, budget: Budget) -> Any:
         return pa.ipc.open_stream(stream).read_all()
 
 
-def as_arrays(name: str, column: Any) -> Observations:
+def as_arrays(name: str, column: Any) -> StoredObservations:
     """A column as an array: lists become axes, and structs become paths."""
     pa = require("pyarrow", "arrow")
     if isinstance(column, pa.ChunkedArray):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.arrays import (
-    Observations,
+    StoredObservations,
     as_column,
     as_flags,
     as_numbers,
@@ -84,7 +84,7 @@ class Keys:
             raise InputError(f"{flag(role)} names {pattern!r}, but the keys are {listing(self.arrays, 30)}.")
         return found
 
-    def _join(self, role: str, parts: dict[str, Any]) -> Observations:
+    def _join(self, role: str, parts: dict[str, Any]) -> StoredObservations:
         """Several named arrays side by side, in the order named. Images stay apart, in a dict."""
         stacked = bool(self.options.stacked)
         if any(isinstance(part, dict) or part.ndim > 2 + stacked for part in parts.values()):
@@ -102,7 +102,7 @@ class Keys:
         return np.concatenate(list(parts.values()), axis=-1)
 
 
-def _observations(name: str, value: Any) -> Observations:
+def _observations(name: str, value: Any) -> StoredObservations:
     return as_observations(name, value, as_numbers)
 
 
@@ -136,7 +136,7 @@ def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndar
     return group_rows(fields, ids, times, notes)
 
 
-def _require_rows(name: str, value: Observations) -> None:
+def _require_rows(name: str, value: StoredObservations) -> None:
     if any(leaf.ndim == 0 or leaf.size == 0 for leaf in leaves(value).values()):
         raise InputError(f"{name} has no rows: there is nothing to learn from.")
 

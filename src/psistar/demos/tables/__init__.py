@@ -20,7 +20,7 @@ from psistar.demos.tables.columns import Column, parquet_column, sql_path, sql_t
 from psistar.demos.tables.delimited import SAMPLE_ROWS, read_head, records
 from psistar.errors import InputError
 
-MOST_REJECTS = 10_000
+MAX_REJECTS = 10_000
 STRING_BYTES = 64
 """About what a Python string in an array takes, besides its characters."""
 MIXED_ENDS = "The file mixes LF and CRLF line ends. Save it with one kind, and no line break in the header."
@@ -188,7 +188,7 @@ class TextTable(Table):
         self._rows = (
             f"(FROM read_csv({source}, delim={sql_text(head.separator)}, skip={head.skip}, "
             f"columns={{{types}}}, auto_detect=false, header=false, hive_partitioning=false, "
-            f"store_rejects=true, rejects_limit={MOST_REJECTS}) WHERE {filled})"
+            f"store_rejects=true, rejects_limit={MAX_REJECTS}) WHERE {filled})"
         )
 
     @cached_property
@@ -214,7 +214,7 @@ class TextTable(Table):
             "FROM reject_errors ORDER BY blank, line"
         ).fetchall()
         self._database.execute("DROP TABLE reject_errors; DROP TABLE reject_scans")
-        if rejects and (not rejects[0][2] or len(rejects) >= MOST_REJECTS):
+        if rejects and (not rejects[0][2] or len(rejects) >= MAX_REJECTS):
             line, kind, _ = rejects[0]
             fault = REJECTS.get(kind, f"cannot be read ({kind.lower()}). Mend or remove it.")
             raise InputError(f"The row in line {line} {fault}")

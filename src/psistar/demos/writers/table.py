@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from psistar.demos.arrays import Observations, as_matrix, leaves
+from psistar.demos.arrays import StoredObservations, as_matrix, leaves
 from psistar.demos.episodes import End
 from psistar.demos.names import by_number, is_numbered, plain
 from psistar.demos.record import Demos
@@ -52,7 +52,7 @@ def write_table(demos: Demos, path: Path) -> list[str]:
     return losses
 
 
-def _spread(prefix: str, values: Observations, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
+def _spread(prefix: str, values: StoredObservations, names: tuple[str, ...] = ()) -> dict[str, np.ndarray]:
     """One column per number. Names begin with the prefix, so no spreadsheet takes one for a formula."""
     parts = (
         {f"{prefix}_{plain(path)}": leaf for path, leaf in values.items()}
