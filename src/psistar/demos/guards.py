@@ -2,19 +2,33 @@
 
 import importlib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 
 from psistar.errors import InputError
 
 
 class FileError(InputError):
     """Bad input whose message names its file."""
+
+
+class Stored(NamedTuple):
+    """What a file states about an array, and the call that reads its values."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    read: Callable[[], np.ndarray]
+
+
+class Unopened(partial[Stored]):
+    """The call that opens an array on disk. It is made only if the array is wanted."""
 
 
 class Budget:
@@ -32,11 +46,12 @@ class Budget:
                 f"{self.max_gb:g} GB. If the file is really that large, raise --max-gb."
             )
 
-    def read(self, key: str, stored: Any) -> Any:
-        """An array that is still on disk, such as an HDF5 dataset. What is in memory passes through."""
-        if not hasattr(stored, "read"):
-            return stored
+    def read(self, key: str, array: Any) -> Any:
+        """The values of an `Unopened` array, once its size is claimed. What is in memory passes through."""
+        if not isinstance(array, Unopened):
+            return array
         with damage(f"The array {key!r}"):
+            stored = array()
             self.claim(f"{key!r}, of shape {stored.shape},", math.prod(stored.shape) * stored.dtype.itemsize)
             return stored.read()
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.formats import Format, identify
-from psistar.demos.guards import Budget, naming
+from psistar.demos.guards import naming
 from psistar.demos.options import ReadOptions
 from psistar.demos.readers.arrow import read_imitation
 from psistar.demos.readers.hdf5 import read_hdf5
@@ -86,7 +86,7 @@ def _read(path: Path, options: ReadOptions, actions: np.ndarray | None) -> Demos
         case Format.NPZ:
             return read_npz(path, options, actions)
         case Format.NPY:
-            return read_keyed({"observations": read_npy(path, Budget(options.max_gb))}, options, actions)
+            return read_keyed({"observations": read_npy(path, options.max_gb)}, options, actions)
         case Format.HDF5:
             return read_hdf5(path, options, actions)
         case Format.TEXT | Format.PARQUET:

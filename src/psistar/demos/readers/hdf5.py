@@ -4,13 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from psistar.demos.guards import Budget, damage, require
+from psistar.demos.guards import Budget, Stored, Unopened, damage, require
 from psistar.demos.joining import join_episodes
 from psistar.demos.names import STEP_ROLES, natural, recognise
 from psistar.demos.options import ReadOptions
@@ -21,51 +20,29 @@ from psistar.errors import InputError
 EPISODE_GROUP = re.compile(r"((?:[^/]+/)?(?:demo|episode|traj|trajectory|ep)_?\d+)/(.+)")
 
 
-class StoredDataset:
-    """An HDF5 dataset that is opened only if it is wanted."""
-
-    def __init__(self, file: Any, key: str) -> None:
-        self.file, self.key = file, key
-
-    @cached_property
-    def _dataset(self) -> Any:
-        dataset = self.file[self.key]
-        if not hasattr(dataset, "shape") or dataset.shape is None:
-            raise InputError(f"{self.key!r} is empty: it has no rows.")
-        if dataset.external or dataset.is_virtual:
-            raise InputError(
-                f"{self.key!r} draws its values from other files, which are not opened. Copy them in."
-            )
-        return dataset
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._dataset.shape
-
-    @property
-    def dtype(self) -> np.dtype:
-        return self._dataset.dtype
-
-    def read(self) -> np.ndarray:
-        values = np.asarray(self._dataset[()])
-        del self._dataset
-        return values
+def _open_dataset(file: Any, key: str) -> Stored:
+    dataset = file[key]
+    if not hasattr(dataset, "shape") or dataset.shape is None:
+        raise InputError(f"{key!r} is empty: it has no rows.")
+    if dataset.external or dataset.is_virtual:
+        raise InputError(f"{key!r} draws its values from other files, which are not opened. Copy them in.")
+    return Stored(dataset.shape, dataset.dtype, lambda: np.asarray(dataset[()]))
 
 
 @contextmanager
-def open_hdf5(path: Path) -> Iterator[dict[str, StoredDataset]]:
+def open_hdf5(path: Path) -> Iterator[dict[str, Unopened]]:
     """Every dataset by its path. Links, which may lead out of the file, are not followed."""
     h5py = require("h5py", "hdf5")
     names: list[str] = []
     with damage("The HDF5 file"), h5py.File(path, "r") as file:
         file.visit(names.append)
         groups = {name.rpartition("/")[0] for name in names}
-        yield {name: StoredDataset(file, name) for name in names if name not in groups}
+        yield {name: Unopened(_open_dataset, file, name) for name in names if name not in groups}
 
 
-def episode_groups(datasets: Mapping[str, StoredDataset]) -> dict[str, dict[str, StoredDataset]]:
+def episode_groups(datasets: Mapping[str, Unopened]) -> dict[str, dict[str, Unopened]]:
     """The datasets of each episode, with demo_2 before demo_10."""
-    groups: dict[str, dict[str, StoredDataset]] = defaultdict(dict)
+    groups: dict[str, dict[str, Unopened]] = defaultdict(dict)
     for key, dataset in datasets.items():
         if match := EPISODE_GROUP.fullmatch(key):
             groups[match[1]][match[2]] = dataset

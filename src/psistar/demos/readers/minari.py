@@ -6,7 +6,6 @@ import math
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,7 @@ import gymnasium
 import numpy as np
 
 from psistar.demos.arrays import walk
-from psistar.demos.guards import Budget, damage, registered, require
+from psistar.demos.guards import Budget, Stored, Unopened, damage, registered, require
 from psistar.demos.options import ReadOptions
 from psistar.demos.readers.arrow import as_arrays, read_arrow
 from psistar.demos.readers.hdf5 import episode_groups, open_hdf5, read_episodes
@@ -109,43 +108,33 @@ def _shapes(space: dict[str, Any], path: str) -> Shapes:
     return {path: tuple(map(int, space["shape"]))} if "shape" in space else {}
 
 
-@dataclass(frozen=True)
-class _Declared:
-    """A stored array in its declared shape. Arrow keeps rows flat, and images may be kept as JPEG."""
-
-    stored: Any
-    row_shape: tuple[int, ...]
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return max(self.stored.shape, (self.stored.shape[0], *self.row_shape), key=math.prod)
-
-    @property
-    def dtype(self) -> np.dtype:
-        return np.dtype(np.uint8) if self.stored.dtype == object else self.stored.dtype
-
-    def read(self) -> np.ndarray:
-        values = self.stored if isinstance(self.stored, np.ndarray) else self.stored.read()
-        if values.dtype == object or (
-            values.dtype == np.uint8 and values.size != len(values) * math.prod(self.row_shape)
-        ):
-            return np.stack([self._decode(frame) for frame in values])
-        return values.reshape(len(values), *self.row_shape)
-
-    def _decode(self, frame: Any) -> np.ndarray:
-        image = require("PIL.Image", "minari").open(io.BytesIO(frame), formats=["JPEG"])
-        if image.size[::-1] != self.row_shape[:2]:
-            raise InputError(
-                f"An image has size {image.size[::-1]}, but the declared shape is {self.row_shape}."
-            )
-        return np.asarray(image)
-
-
 def _declared(arrays: dict[str, Any], shapes: Shapes) -> dict[str, Any]:
+    """The arrays in their declared shapes. Arrow keeps rows flat, and images may be kept as JPEG."""
     return {
-        key: _Declared(value, shapes[key]) if len(shapes.get(key, ())) > 1 else value
-        for key, value in arrays.items()
+        key: Unopened(_open_declared, array, shapes[key]) if len(shapes.get(key, ())) > 1 else array
+        for key, array in arrays.items()
     }
+
+
+def _open_declared(array: Unopened | np.ndarray, row_shape: tuple[int, ...]) -> Stored:
+    stored = array() if isinstance(array, Unopened) else Stored(array.shape, array.dtype, lambda: array)
+    declared = (stored.shape[0], *row_shape)
+
+    def read() -> np.ndarray:
+        values = stored.read()
+        if values.dtype == object or (values.dtype == np.uint8 and values.size != math.prod(declared)):
+            return np.stack([_decode(frame, row_shape) for frame in values])
+        return values.reshape(declared)
+
+    dtype = np.dtype(np.uint8) if stored.dtype == object else stored.dtype
+    return Stored(max(stored.shape, declared, key=math.prod), dtype, read)
+
+
+def _decode(frame: Any, shape: tuple[int, ...]) -> np.ndarray:
+    image = require("PIL.Image", "minari").open(io.BytesIO(frame), formats=["JPEG"])
+    if image.size[::-1] != shape[:2]:
+        raise InputError(f"An image has size {image.size[::-1]}, but the declared shape is {shape}.")
+    return np.asarray(image)
 
 
 def _arrow_episode(folder: Path, budget: Budget) -> Iterator[tuple[str, np.ndarray]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.demos.arrays import as_flags, as_numbers
 from psistar.demos.formats import Format, identify
-from psistar.demos.guards import Budget, naming
+from psistar.demos.guards import naming
 from psistar.demos.names import (
     ALIASES,
     COUNTERS,
@@ -72,7 +72,7 @@ def read_actions(path: Path, options: ReadOptions) -> np.ndarray:
     """A file that holds only the actions."""
     with naming(path):
         if identify(path) is Format.NPY:
-            actions = as_numbers("actions", read_npy(path, Budget(options.max_gb)))
+            actions = as_numbers("actions", read_npy(path, options.max_gb))
             if actions.ndim == 0:
                 raise InputError("This is a single number: actions need one row for each step.")
             return actions
