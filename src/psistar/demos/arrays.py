@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
 from psistar.errors import InputError
 
@@ -15,8 +16,8 @@ BARE = "observation"
 
 
 def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each leaf of nested dicts and tuples, with its path."""
-    if isinstance(value, Mapping | tuple):
+    """Each leaf of nested dicts and tuples, or of Dict and Tuple spaces, with its path."""
+    if isinstance(value, Mapping | tuple | spaces.Tuple):
         for key, member in value.items() if isinstance(value, Mapping) else enumerate(value):
             yield from walk(member, f"{path}/{key}" if path else str(key))
     else:
@@ -96,8 +97,8 @@ def _flaw(value: Any) -> str:
     return "is not an array of numbers"
 
 
-def as_rows(name: str, value: Any) -> np.ndarray:
-    """Finite numbers, one row per step."""
+def as_steps(name: str, value: Any) -> np.ndarray:
+    """Numbers, one row per step, whose values are still to be checked."""
     array = as_numbers(name, value)
     if array.ndim == 0:
         raise InputError(f"{name} is a single number: it needs one row for each step.")
@@ -105,6 +106,12 @@ def as_rows(name: str, value: Any) -> np.ndarray:
         raise InputError(
             f"{name} has no {'columns' if len(array) else 'rows'}: there is nothing to learn from."
         )
+    return array
+
+
+def as_rows(name: str, value: Any) -> np.ndarray:
+    """Finite numbers, one row per step."""
+    array = as_steps(name, value)
     if array.dtype.kind == "f":
         # The sum of squares is one fast pass with no temporary, and finite only if every value is.
         flat = array.ravel(order="K")

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from psistar.demos.arrays import BARE, StoredObservations, leaves, refuse, shapes
+from psistar.demos.arrays import BARE, StoredObservations, leaves, refuse, shapes, walk
 from psistar.demos.episodes import End, Episodes, episodes_ending_at
 from psistar.demos.names import ALIASES, listing, plain
 from psistar.demos.record import Demos
-from psistar.demos.spaces import LEAF_KINDS, leaf_spaces, walk_space
+from psistar.demos.spaces import LEAF_KINDS, leaf_spaces
 from psistar.errors import InputError
 
 
@@ -70,7 +70,7 @@ def _split(
     table: np.ndarray, columns: tuple[str, ...], space: spaces.Space, notes: list[str]
 ) -> dict[str, np.ndarray]:
     """Share flat rows among the leaves of a space: by name if the columns have the leaves' names."""
-    leaf_shapes = {path: leaf.shape or () for path, leaf in walk_space(space)}
+    leaf_shapes = {path: leaf.shape or () for path, leaf in walk(space)}
     widths = {path: math.prod(shape) for path, shape in leaf_shapes.items()}
     if table.ndim > 2 or table[0].size != sum(widths.values()):
         raise InputError(

@@ -12,6 +12,7 @@ from psistar.demos.arrays import (
     as_flags,
     as_numbers,
     as_observations,
+    as_steps,
     count,
     each,
     shapes,
@@ -86,22 +87,15 @@ def _roles(names: tuple[str, ...]) -> dict[str, str]:
     return {role: key for role in STEP_ROLES if (key := recognise(role, names))}
 
 
-def _steps(name: str, value: Any) -> np.ndarray:
-    array = as_numbers(name, value)
-    if array.ndim == 0 or len(array) == 0:
-        raise InputError(f"{name} has no rows, where one for each step of the episode belongs.")
-    return array
-
-
 def _episode(fields: dict[str, Any]) -> _Episode:
-    observations = as_observations("observations", fields.get("observations"), _steps)
-    given = {name: _steps(name, fields[name]) for name in ("actions", "rewards") if name in fields}
+    observations = as_observations("observations", fields.get("observations"), as_steps)
+    given = {name: as_steps(name, fields[name]) for name in ("actions", "rewards") if name in fields}
     steps = count(next(iter(given.values()), observations))
     successors = None
     if count(observations) == steps + 1:
         observations, successors = take(observations, slice(-1)), take(observations, slice(1, None))
     elif "next_observations" in fields:
-        successors = as_observations("next_observations", fields["next_observations"], _steps)
+        successors = as_observations("next_observations", fields["next_observations"], as_steps)
     for name, value in (*given.items(), ("observations", observations), ("next_observations", successors)):
         if value is not None and count(value) != steps:
             raise InputError(f"it has {steps:,} steps but {count(value):,} {name}.")

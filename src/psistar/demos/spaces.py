@@ -1,11 +1,9 @@
 """Gymnasium spaces as flat dicts of leaves, and the spaces that data alone suggests."""
 
-from collections.abc import Iterator
-
 import numpy as np
 from gymnasium import spaces
 
-from psistar.demos.arrays import BARE, as_matrix, leaves
+from psistar.demos.arrays import BARE, as_matrix, leaves, walk
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
@@ -16,23 +14,16 @@ MAX_CHOICES = 256
 """Whole numbers that span more than this are taken for quantities, not choices."""
 
 
-def walk_space(space: spaces.Space, path: str = "") -> Iterator[tuple[str, spaces.Space]]:
-    """Each leaf with its path, in the space's own order."""
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, member in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from walk_space(member, f"{path}/{key}" if path else str(key))
-    elif isinstance(space, LEAF_KINDS):
-        yield path or BARE, space
-    else:
-        raise InputError(
-            f"A {type(space).__name__} space{f' (at {path})' if path else ''} is not supported: wrap "
-            "the task to use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
-        )
-
-
 def leaf_spaces(space: spaces.Space) -> dict[str, spaces.Space]:
     """The leaves of a space, sorted by path as `leaves` sorts an observation's."""
-    found = dict(walk_space(space))
+    found = dict(walk(space))
+    for path, leaf in found.items():
+        if not isinstance(leaf, LEAF_KINDS):
+            raise InputError(
+                f"A {type(leaf).__name__} space{'' if leaf is space else f' (at {path})'} is not supported: "
+                "wrap the task to use Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of "
+                "those."
+            )
     if not found:
         raise InputError(f"The space {space} is empty: a policy needs something to observe.")
     return {path: found[path] for path in sorted(found)}

@@ -12,9 +12,9 @@ from psistar.demos.arrays import (
     as_flags,
     as_numbers,
     as_observations,
+    as_steps,
     count,
     each,
-    leaves,
     take,
 )
 from psistar.demos.episodes import Episodes
@@ -112,8 +112,7 @@ def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndar
     fields = keys.step_fields(tuple(role for role in STEP_ROLES if role != "actions" or actions is None))
     if actions is not None:
         fields["actions"] = actions
-    for name, value in fields.items():
-        _require_rows(name, value)
+    fields = {name: as_observations(name, value, as_steps) for name, value in fields.items()}
     if "indices" in keys and "acts" in keys:
         return _imitation(fields, keys["indices"])
     if "psistar" in keys:
@@ -134,11 +133,6 @@ def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndar
     if ids is None and times is None:
         return Demos(**fields, notes=tuple(notes))
     return group_rows(fields, ids, times, notes)
-
-
-def _require_rows(name: str, value: StoredObservations) -> None:
-    if any(leaf.ndim == 0 or leaf.size == 0 for leaf in leaves(value).values()):
-        raise InputError(f"{name} has no rows: there is nothing to learn from.")
 
 
 def _per_row(keys: Keys, role: str, rows: int, notes: list[str]) -> np.ndarray | None:
