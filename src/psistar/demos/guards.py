@@ -83,14 +83,13 @@ def require(module: str, extra: str) -> ModuleType:
 def pickle_refusal(path: Path, key: str | None = None) -> InputError:
     """Unpickling runs code, so it is left to the user, who knows whether to trust the file."""
     if key is not None:
-        data = f"dict(numpy.load({str(path)!r}, allow_pickle=True))"
+        library, data = "numpy", f"dict(numpy.load({str(path)!r}, allow_pickle=True))"
     elif path.suffix.lower() == ".npy":
-        data = f"numpy.load({str(path)!r}, allow_pickle=True).tolist()"
+        library, data = "numpy", f"numpy.load({str(path)!r}, allow_pickle=True).tolist()"
     elif path.suffix.lower() in (".pt", ".pth"):
-        data = f"torch.load({str(path)!r}, weights_only=False)"
+        library, data = "torch", f"torch.load({str(path)!r}, weights_only=False)"
     else:
-        data = f"pickle.load(open({str(path)!r}, 'rb'))"
-    library = next(name for name in ("numpy", "torch", "pickle") if f"{name}.load(" in data[:16])
+        library, data = "pickle", f"pickle.load(open({str(path)!r}, 'rb'))"
     return InputError(
         f"{'This' if key is None else f'The array {key!r}'} is a pickle, and loading one can run any code. "
         "If you trust the file, convert it with these two lines of Python:\n"

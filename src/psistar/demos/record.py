@@ -154,11 +154,8 @@ class Demos:
     def _successor_source(self) -> tuple[np.ndarray, StoredObservations, int]:
         """(known, source, offset): where known[i], the successor of row i is source[i + offset]."""
         if self.next_observations is not None:
-            return (
-                np.ones(len(self), bool) if self.has_next is None else self.has_next,
-                self.next_observations,
-                0,
-            )
+            known = np.ones(len(self), bool) if self.has_next is None else self.has_next
+            return known, self.next_observations, 0
         known = np.zeros(len(self), bool)
         if self.episodes and not self.episodes.thinned:
             known[:] = True

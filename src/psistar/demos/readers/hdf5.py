@@ -11,7 +11,7 @@ import numpy as np
 
 from psistar.demos.guards import Budget, Stored, Unopened, damage, require
 from psistar.demos.joining import join_episodes
-from psistar.demos.names import STEP_ROLES, natural, recognise
+from psistar.demos.names import natural, recognise
 from psistar.demos.options import ReadOptions
 from psistar.demos.readers.keyed import Keys, read_keyed
 from psistar.demos.record import Demos
@@ -56,22 +56,17 @@ def read_hdf5(path: Path, options: ReadOptions, actions: np.ndarray | None) -> D
             return read_keyed(datasets, options, actions)
         if actions is not None:
             raise InputError("This file keeps each episode apart, so --actions-file cannot be matched to it.")
+        if options.terminals or "dones" not in next(iter(groups.values())):
+            return read_episodes(groups, options)
         # robomimic's `dones` can mean success, on many rows, so it does not say how an episode ended.
-        dones = not options.terminals and "dones" in next(iter(groups.values()))
-        demos = read_episodes(
-            groups, options, tuple(role for role in STEP_ROLES if role != "terminals" or not dones)
-        )
-    return (
-        demos.noting("Each group is an episode. `dones` was not used: it can mean success.")
-        if dones
-        else demos
-    )
+        demos = read_episodes(groups, options, without="terminals")
+    return demos.noting("Each group is an episode. `dones` was not used: it can mean success.")
 
 
 def read_episodes(
     groups: Mapping[str, Mapping[str, Any]],
     options: ReadOptions,
-    roles: tuple[str, ...] = STEP_ROLES,
+    without: str | None = None,
     env_id: str | None = None,
 ) -> Demos:
     """Episodes that each keep their arrays under the same names."""
@@ -80,7 +75,7 @@ def read_episodes(
     for name, arrays in groups.items():
         keys = Keys(arrays, options, budget)
         try:
-            episodes[name] = keys.step_fields(roles)
+            episodes[name] = keys.step_fields(without)
         except InputError as error:
             raise InputError(f"In {name}: {error}") from error.__cause__
     fields = join_episodes(episodes.values(), names=list(episodes))

@@ -35,19 +35,14 @@ class Keys:
         self.tops = list(dict.fromkeys(key.split("/")[0] for key in arrays))
         self.columns: tuple[str, ...] = ()
 
-    def __contains__(self, key: str) -> bool:
-        return key in self.tops
-
     def __getitem__(self, key: str) -> Any:
         """An array, or the dict of those in a group."""
         if key in self.arrays:
             return self.budget.read(key, self.arrays[key])
-        return {path: self[f"{key}/{path}"] for path in self._inside(key)}
+        return {path: self[f"{key}/{path}"] for path in _under(key, self.arrays)}
 
-    def _inside(self, group: str | None) -> list[str]:
-        return [key.removeprefix(f"{group}/") for key in self.arrays if key.startswith(f"{group}/")]
-
-    def step_fields(self, roles: tuple[str, ...] = STEP_ROLES) -> Fields:
+    def step_fields(self, without: str | None = None) -> Fields:
+        roles = (role for role in STEP_ROLES if role != without)
         fields = {role: value for role in roles if (value := self.role(role)) is not None}
         if "observations" not in fields:
             raise InputError(
@@ -62,7 +57,7 @@ class Keys:
         if role == "next_observations" and not patterns and self.options.observations:
             # The successors of chosen parts are the same parts of the group of successors.
             patterns = tuple(pattern.split("/", 1)[-1] for pattern in self.options.observations)
-            if not all(matching(pattern, self._inside(group)) for pattern in patterns):
+            if not all(matching(pattern, _under(group, self.arrays)) for pattern in patterns):
                 return None
             patterns = tuple(f"{group}/{pattern}" for pattern in patterns)
         keys = [key for pattern in patterns for key in self._find(role, pattern, group)]
@@ -79,7 +74,7 @@ class Keys:
 
     def _find(self, role: str, pattern: str, group: str | None) -> list[str]:
         found = matching(pattern, dict.fromkeys([*self.tops, *self.arrays]))
-        found = found or [f"{group}/{key}" for key in matching(pattern, self._inside(group))]
+        found = found or [f"{group}/{key}" for key in matching(pattern, _under(group, self.arrays))]
         if not found:
             raise InputError(f"{flag(role)} names {pattern!r}, but the keys are {listing(self.arrays, 30)}.")
         return found
@@ -102,6 +97,12 @@ class Keys:
         return np.concatenate(list(parts.values()), axis=-1)
 
 
+def _under(group: str | None, arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """The members of a group, by their paths within it."""
+    prefix = f"{group}/"
+    return {key.removeprefix(prefix): value for key, value in arrays.items() if key.startswith(prefix)}
+
+
 def _observations(name: str, value: Any) -> StoredObservations:
     return as_observations(name, value, as_numbers)
 
@@ -109,13 +110,13 @@ def _observations(name: str, value: Any) -> StoredObservations:
 def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndarray | None = None) -> Demos:
     """`actions`, from a second file, take the place of any among the arrays."""
     keys = Keys(arrays, options, Budget(options.max_gb))
-    fields = keys.step_fields(tuple(role for role in STEP_ROLES if role != "actions" or actions is None))
+    fields = keys.step_fields(without=None if actions is None else "actions")
     if actions is not None:
         fields["actions"] = actions
     fields = {name: as_observations(name, value, as_steps) for name, value in fields.items()}
-    if "indices" in keys and "acts" in keys:
+    if "indices" in keys.tops and "acts" in keys.tops:
         return _imitation(fields, keys["indices"])
-    if "psistar" in keys:
+    if "psistar" in keys.tops:
         return _our_own(fields, keys)
     notes: list[str] = []
     if "actions" not in fields:
@@ -199,14 +200,10 @@ def _our_own(fields: Fields, keys: Keys) -> Demos:
     with damage("The record under the key 'psistar'"):
         extras = keys["psistar"]
         if "episodes/rows" in extras:
-            parts = {
-                key.removeprefix("episodes/"): value for key, value in extras.items() if "episodes/" in key
-            }
-            fields["episodes"] = Episodes(**parts)
+            fields["episodes"] = Episodes(**_under("episodes", extras))
         if "has_next" in extras:
             known = as_flags("has_next", extras["has_next"])
-            nested = {key.removeprefix("successors/"): value for key, value in extras.items()}
-            successors = extras.get("successors", nested)
+            successors = extras.get("successors", _under("successors", extras))
 
             def spread(leaf: np.ndarray, successors: np.ndarray) -> np.ndarray:
                 filled = leaf.astype(successors.dtype)
@@ -215,12 +212,7 @@ def _our_own(fields: Fields, keys: Keys) -> Demos:
 
             fields["next_observations"] = each(spread, fields["observations"], successors)
             fields["has_next"] = known
-        text = {name: tuple(map(str, extras.get(name, ()))) for name in ("env_id", "notes", "columns")}
-    env_id = registered(text["env_id"][0]) if text["env_id"] else None
-    return Demos(
-        **fields,
-        timesteps=extras.get("timesteps"),
-        env_id=env_id,
-        notes=text["notes"],
-        columns=text["columns"],
-    )
+        for name in ("notes", "columns"):
+            fields[name] = tuple(map(str, extras.get(name, ())))
+        env_id = next(map(str, extras.get("env_id", ())), None)
+    return Demos(**fields, timesteps=extras.get("timesteps"), env_id=registered(env_id))

@@ -39,22 +39,16 @@ def read_minari(path: Path, options: ReadOptions) -> Demos:
         if not {"total_episodes", "total_steps"} <= metadata.keys():
             raise InputError("This folder has a metadata.json, but not Minari's.")
         episodes, steps = int(metadata["total_episodes"]), int(metadata["total_steps"])
-        shapes: Shapes = {}
-        for key, space in (("observations", "observation_space"), ("actions", "action_space")):
-            shapes |= _shapes(json.loads(metadata.get(space) or "{}"), key)
+        shapes = _shapes(json.loads(metadata.get("observation_space") or "{}"), "observations")
+        shapes |= _shapes(json.loads(metadata.get("action_space") or "{}"), "actions")
         env_id, notes = _task(json.loads(metadata.get("env_spec") or "{}"))
     if not episodes:
         raise InputError("The data set has no episodes: there is nothing to learn from.")
 
-    storage = metadata.get("data_format", "hdf5")
-    if storage == "hdf5":
+    if metadata.get("data_format", "hdf5") == "hdf5":
         with open_hdf5(folder / "main_data.hdf5") as datasets:
-            groups = {
-                name: _declared(
-                    {re.sub(r"/_index_(\d+)", r"/\1", key): value for key, value in group.items()}, shapes
-                )
-                for name, group in episode_groups(datasets).items()
-            }
+            by_path = {re.sub(r"/_index_(\d+)", r"/\1", key): dataset for key, dataset in datasets.items()}
+            groups = {name: _declared(group, shapes) for name, group in episode_groups(by_path).items()}
             demos = read_episodes(groups, options, env_id=env_id)
     else:
         budget = Budget(options.max_gb)

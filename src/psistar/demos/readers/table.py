@@ -30,7 +30,7 @@ from psistar.errors import InputError
 
 Roles = dict[str, list[str]]
 SINGLE_ROLES = ("episode", "time", "rewards", "terminals", "timeouts", "episode_starts")
-SHORT_ACTION_NAMES = (("u", "ctrl", "control"), ("a",))
+SHORT_ACTION_NAMES = ("u", "ctrl", "control", "a")
 BOOKKEEPING = re.compile(r"unnamed_\d+|index|id|row|seed|return|success|index_level_\d+")
 
 
@@ -61,9 +61,8 @@ def read_steps(table: Table, options: ReadOptions, actions: np.ndarray | None = 
         fields["columns"] = tuple(spread for name in roles["observations"] for spread in _spread(table, name))
     times = fields.pop("time", None)
     if times is not None:
-        times = times[:, 0].astype(
-            np.result_type(times, np.int64) if times.dtype.kind != "f" else times.dtype, copy=False
-        )
+        dtype = times.dtype if times.dtype.kind == "f" else np.result_type(times, np.int64)
+        times = times[:, 0].astype(dtype, copy=False)
     counts_steps = times is not None and plain(roles["time"][0]) in COUNTERS and times.dtype.kind == "i"
     return group_rows(fields, ids, times, notes, counts_steps=counts_steps, place=table.place)
 
@@ -109,14 +108,11 @@ def _assign(table: Table, options: ReadOptions, has_actions: bool, notes: list[s
 
     for role in SINGLE_ROLES:
         guess(role, [name] if (name := recognise(role, free())) else [])
-    guess(
-        "next_observations",
-        _family(table, ALIASES["next_observations"], free()) if not options.observations else [],
-    )
+    if not options.observations:
+        guess("next_observations", _family(table, ALIASES["next_observations"], free()))
     if not has_actions:
         guess("actions", _family(table, ALIASES["actions"], free(), numbered_first=True))
-        for aliases in SHORT_ACTION_NAMES:
-            guess("actions", _family(table, aliases, free(), numbered_only=True))
+        guess("actions", _family(table, SHORT_ACTION_NAMES, free(), numbered_only=True))
     present = [name for name in free() if not re.fullmatch(r"next_.*|.*_next", plain(name))]
     guess("observations", _family(table, ALIASES["observations"], present))
     guess("observations", _leftovers(table, present))

@@ -14,7 +14,7 @@ import numpy as np
 from psistar.demos.arrays import side_by_side
 from psistar.demos.formats import Format, identify
 from psistar.demos.guards import Budget, FileError, damage, naming
-from psistar.demos.names import listing, matching, plain
+from psistar.demos.names import listing, plain
 from psistar.demos.options import ReadOptions
 from psistar.demos.tables.columns import Column, parquet_column, sql_path, sql_text, text_columns
 from psistar.demos.tables.delimited import SAMPLE_ROWS, read_head, records
@@ -78,7 +78,7 @@ class Table:
         """The column with this name, whatever its case and punctuation; or None."""
         if name in self.columns:
             return name
-        found = [column for column in matching(name, self.names) if plain(column) == plain(name)]
+        found = [column for column in self.columns if plain(column) == plain(name)]
         if len(found) > 1:
             raise FileError(f"{self.path}: {name!r} could mean any of the columns {listing(found)}.")
         return found[0] if found else None

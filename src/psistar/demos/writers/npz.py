@@ -1,6 +1,5 @@
 """Our .npz: D4RL's keys, with more under `psistar/` only where those cannot say everything."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +20,7 @@ def write_npz(demos: Demos, path: Path) -> None:
         del arrays["next_observations"]
         extras |= {"has_next": demos.has_next, "successors": demos.successors()[1]}
     if demos.episodes and not _same(demos.episodes, Demos(**arrays).episodes):
-        extras["episodes"] = {
-            name: value for name, value in asdict(demos.episodes).items() if value is not None
-        }
+        extras["episodes"] = {name: part for name, part in vars(demos.episodes).items() if part is not None}
     if demos.timesteps is not None:
         extras["timesteps"] = demos.timesteps
     text = {"env_id": [demos.env_id] if demos.env_id else [], "notes": demos.notes, "columns": demos.columns}
