@@ -14,10 +14,9 @@ from psistar.demos.options import ReadOptions
 from psistar.demos.readers.arrow import read_imitation
 from psistar.demos.readers.hdf5 import read_hdf5
 from psistar.demos.readers.keyed import read_keyed
-from psistar.demos.readers.lerobot import read_lerobot
 from psistar.demos.readers.minari import is_minari_id, minari_root, read_minari
 from psistar.demos.readers.npz import read_npy, read_npz
-from psistar.demos.readers.table import read_actions, read_steps
+from psistar.demos.readers.table import read_actions, read_lerobot, read_steps
 from psistar.demos.record import Demos
 from psistar.demos.tables import read_table
 from psistar.errors import InputError

@@ -1,5 +1,6 @@
-"""A table with one row per step. Usual column names are recognised, and the user names the rest."""
+"""Tables with a row per step, LeRobot's among them. Usual names are recognised; the user names the rest."""
 
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 
 from psistar.demos.arrays import as_flags, as_numbers
 from psistar.demos.formats import Format, identify
-from psistar.demos.guards import naming
+from psistar.demos.guards import damage, naming
 from psistar.demos.names import (
     ALIASES,
     COUNTERS,
@@ -25,12 +26,13 @@ from psistar.demos.options import ReadOptions
 from psistar.demos.readers.grouping import Fields, group_rows
 from psistar.demos.readers.npz import read_npy
 from psistar.demos.record import Demos
-from psistar.demos.tables import Table, read_table
+from psistar.demos.tables import ParquetTable, Table, read_table
 from psistar.errors import InputError
 
 Roles = dict[str, list[str]]
 SINGLE_ROLES = ("episode", "time", "rewards", "terminals", "timeouts", "episode_starts")
 SHORT_ACTION_NAMES = ("u", "ctrl", "control", "a")
+LEROBOT_STATES = ("observation.state", "observation.environment_state")
 BOOKKEEPING = re.compile(r"unnamed_\d+|index|id|row|seed|return|success|index_level_\d+")
 
 
@@ -65,6 +67,27 @@ def read_steps(table: Table, options: ReadOptions, actions: np.ndarray | None = 
         times = times[:, 0].astype(dtype, copy=False)
     counts_steps = times is not None and plain(roles["time"][0]) in COUNTERS and times.dtype.kind == "i"
     return group_rows(fields, ids, times, notes, counts_steps=counts_steps, place=table.place)
+
+
+def read_lerobot(path: Path, options: ReadOptions) -> Demos:
+    """v2 has a file per episode, and v3 many episodes a file. Only state columns are read."""
+    with damage("meta/info.json"):
+        info = json.loads((path / "meta" / "info.json").read_bytes())
+        features = info.get("features", {}).items()
+        cameras = [name for name, feature in features if feature.get("dtype") in ("video", "image")]
+        frames = int(info.get("total_frames", 0))
+    if not (files := sorted(path.glob("data/**/*.parquet"))):
+        raise InputError("The data set has no Parquet files under data/. Download them first.")
+    table = ParquetTable(path, files, options.max_gb)
+    states = tuple(name for name in LEROBOT_STATES if name in table.names)
+    demos = read_steps(table, replace(options, observations=options.observations or states))
+    if cameras:
+        demos = demos.noting(f"The cameras ({listing(cameras)}) are not read.")
+    if frames and frames != len(demos):
+        demos = demos.noting(
+            f"meta/info.json counts {frames:,} frames, but the files here hold {len(demos):,}."
+        )
+    return demos
 
 
 def read_actions(path: Path, options: ReadOptions) -> np.ndarray:

@@ -1,1 +1,0 @@
-"""One small writer per format."""
