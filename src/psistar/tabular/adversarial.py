@@ -12,6 +12,7 @@ from psistar.tabular.chain import Chain, EndlessError
 from psistar.tabular.checks import refuse_past, require_count
 from psistar.tabular.expert import Expert, expert_occupancy
 from psistar.tabular.fit import Fit, as_history
+from psistar.tabular.graphs import action_sums
 from psistar.tabular.linear import MAX_WIDTH, factorise
 from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import flow_matrix, occupancy_entropy
@@ -112,9 +113,7 @@ def _newton_step(
     rho = rho + FLOOR
     reach = rho / (curvature + entropy)
     # The Hessian is a diagonal less one rank-one term per state, and so is its inverse.
-    by_state = sparse.csr_array(
-        (reach.ravel(), np.arange(rho.size), np.arange(0, rho.size + 1, rho.shape[-1]))
-    )
+    by_state = action_sums(reach)
     coupling = sparse.diags_array(entropy / (reach * curvature).sum(axis=-1).ravel())
     inverse = sparse.diags_array(reach.ravel()) + by_state.T @ coupling @ by_state
     normal = flow @ inverse @ flow.T

@@ -1,19 +1,80 @@
-"""Abbeel & Ng (2004): come within ε of the expert's feature expectations, and so of its value."""
+"""Apprenticeship learning by best responses: choose weights, plan for them, and mix the policies found."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import optimize, sparse
 
-from psistar.tabular.expert import Expert
-from psistar.tabular.features import FeatureArray
-from psistar.tabular.fit import Fit
+from psistar.tabular.chain import Chain
+from psistar.tabular.checks import DENSE_LIMIT, refuse_past, require_count
+from psistar.tabular.expert import Expert, expert_expectations
+from psistar.tabular.features import FeatureArray, Features
+from psistar.tabular.fit import Fit, Mixture, as_history
 from psistar.tabular.mdp import MDP
-from psistar.tabular.responses import Responses
-from psistar.weights import ball_weights
+from psistar.tabular.planning import RESIDUAL, Bellman, plan, solve
+from psistar.weights import ball_weights, simplex_weights
 
 TOLERANCE = 1e-2
 ITERATIONS = 100
+
+
+class Responses:
+    """The policies found so far, each kept as its occupancy and its surplus μ − μ_E over the expert."""
+
+    def __init__(
+        self, mdp: MDP, features: FeatureArray, expert: Expert, names: Sequence[str] | None, rounds: int
+    ) -> None:
+        require_count("The number of rounds", rounds)
+        size = int(rounds) * (mdp.horizon or 1) * mdp.n_states
+        refuse_past(DENSE_LIMIT, size, "Rounds × states (× steps)", "allow fewer rounds")
+        self.mdp = mdp
+        self.features = Features(mdp, features, names)
+        self.target = expert_expectations(mdp, self.features, expert)
+        self.surpluses: list[np.ndarray] = []
+        self.history: list[dict[str, float]] = []
+        self.policy = mdp.as_policy(mdp.uniform_policy())
+        """The latest."""
+        self._occupancies: list[sparse.csr_array] = []
+        self._values: dict[int, np.ndarray] = {}
+        self._exact = True
+
+    def add(self, policy: np.ndarray) -> np.ndarray:
+        rho = Chain(self.mdp, policy).occupancy()
+        self.policy = policy
+        self._occupancies.append(sparse.csr_array(rho.reshape(1, -1)))
+        self.surpluses.append(self.features.expectations(rho) - self.target)
+        return self.surpluses[-1]
+
+    def respond(self, weights: np.ndarray, regret: float) -> np.ndarray:
+        """Add the best policy for w·φ, to within a share `regret` of the values, and return its surplus."""
+        tolerance = max(regret / self.mdp.mass, RESIDUAL)
+        # The values of the earlier response that now does best are the nearest guess.
+        leader = int(np.argmax(np.array(self.surpluses) @ weights)) if self.surpluses else 0
+        best = solve(Bellman(self.mdp, 0), self.features.reward(weights), self._values.get(leader), tolerance)
+        if self.mdp.horizon is None:
+            self._values[len(self.surpluses)] = best.values
+        self._exact &= best.converged
+        return self.add(best.policy)
+
+    def fit(self, method: str, weights: np.ndarray, shares: np.ndarray, converged: bool, **rest: Any) -> Fit:
+        """The result whose policy mixes the responses in these shares."""
+        kept = np.flatnonzero(shares)
+        occupancies = sparse.vstack([self._occupancies[index] for index in kept], format="csr")
+        mixture = Mixture(self.mdp, shares[kept], occupancies)
+        return Fit(
+            method,
+            self.mdp,
+            mixture.policy(),
+            bool(converged and self._exact),
+            as_history(self.history),
+            reward=self.features.reward(weights),
+            weights=weights,
+            features=self.features,
+            mixture=mixture,
+            backup=Bellman(self.mdp, 0),
+            **rest,
+        )
 
 
 def max_margin(
@@ -25,17 +86,14 @@ def max_margin(
     tolerance: float = TOLERANCE,
     max_iterations: int = ITERATIONS,
 ) -> Fit:
-    """Each w maximises the margin t = min_j w·(μ_E − μ_j) over the policies so far, under ‖w‖₂ ≤ 1.
+    """Abbeel & Ng (2004): come within ε of the expert's feature expectations, and so of its value.
 
+    Each w maximises the margin t = min_j w·(μ_E − μ_j) over the policies so far, under ‖w‖₂ ≤ 1.
     By duality, that w points from their nearest mixture to μ_E, and t is the distance. It stops at
     t ≤ ε, which is `tolerance` times the distance of the uniform policy, or when no policy can come nearer.
     """
-
-    def nearest(_: np.ndarray, surpluses: list[np.ndarray]) -> np.ndarray:
-        return nearest_mixture(surpluses) @ surpluses
-
     responses = Responses(mdp, features, expert, names, max_iterations)
-    return _approach("Max-margin", responses, nearest, tolerance, max_iterations)
+    return _approach(responses, tolerance, max_iterations, along_segment=False)
 
 
 def projection(
@@ -48,13 +106,8 @@ def projection(
     max_iterations: int = ITERATIONS,
 ) -> Fit:
     """As `max_margin`, but μ̄ moves only along the segment to the newest policy's μ."""
-
-    def along_segment(current: np.ndarray, surpluses: list[np.ndarray]) -> np.ndarray:
-        ends = [current, surpluses[-1]]
-        return nearest_mixture(ends) @ ends
-
     responses = Responses(mdp, features, expert, names, max_iterations)
-    return _approach("Projection", responses, along_segment, tolerance, max_iterations)
+    return _approach(responses, tolerance, max_iterations, along_segment=True)
 
 
 def nearest_mixture(points: list[np.ndarray]) -> np.ndarray:
@@ -68,13 +121,7 @@ def nearest_mixture(points: list[np.ndarray]) -> np.ndarray:
     return scaled / scaled.sum()
 
 
-def _approach(
-    method: str,
-    responses: Responses,
-    move: Callable[[np.ndarray, list[np.ndarray]], np.ndarray],
-    tolerance: float,
-    max_iterations: int,
-) -> Fit:
+def _approach(responses: Responses, tolerance: float, max_iterations: int, *, along_segment: bool) -> Fit:
     surplus = responses.add(responses.policy)  # μ̄ − μ_E
     epsilon = max(tolerance * np.linalg.norm(surplus), 1e-9 * np.linalg.norm(responses.target))
     responses.history.append({"margin": float(np.linalg.norm(surplus))})
@@ -88,7 +135,8 @@ def _approach(
         if regret < least_regret:
             best_weights, least_regret = weights, regret
         unreachable = max(unreachable, -regret)
-        surplus = move(surplus, responses.surpluses)
+        corners = [surplus, responses.surpluses[-1]] if along_segment else responses.surpluses
+        surplus = nearest_mixture(corners) @ corners
         responses.history.append({"margin": float(np.linalg.norm(surplus))})
     shares = nearest_mixture(responses.surpluses)
     distance = float(np.linalg.norm(shares @ responses.surpluses))
@@ -100,4 +148,47 @@ def _approach(
         )
     converged = bool(distance <= unreachable + epsilon)
     figures = {"distance of the mixture": distance}
+    method = "Projection" if along_segment else "Max-margin"
     return responses.fit(method, best_weights, shares, converged, figures=figures, notes=tuple(notes))
+
+
+def mwal(
+    mdp: MDP, features: FeatureArray, expert: Expert, *, names: Sequence[str] | None = None, rounds: int = 500
+) -> Fit:
+    """Multiplicative weights (Syed & Schapire 2008): the uniform mixture of `rounds` best responses.
+
+    It plays the game v* = max_ρ min_i (μ_i − μ_E,i), for features signed so that more is better. The solution
+    is at least as good as the expert under every reward with non-negative weights, and often better.
+
+    The history brackets v*: the mixture's worst surplus lies below it, and every response's weighted surplus
+    above. They end within the paper's bound, 4(√(2 ln k / T) + ln k / T)/(1 − γ), and the run has converged
+    if they are within 0.01/(1 − γ). One common factor scales the features to fill [−1, 1], which leaves the
+    solution as it is.
+    """
+    responses = Responses(mdp, features, expert, names, rounds)
+    k = responses.features.count
+    longest = plan(mdp, np.ones(mdp.n_states)).value if mdp.undiscounted else mdp.mass
+    scale = longest * responses.features.magnitudes.max()
+    beta = 1 / (1 + np.sqrt(2 * np.log(k) / rounds))
+    log_weights, weight_sum, surplus_sum = np.zeros((3, k))
+    ceiling = np.inf
+    for played in range(1, rounds + 1):
+        weights = simplex_weights(log_weights)
+        surplus = responses.respond(weights, TOLERANCE / 10)
+        log_weights += np.log(beta) * (surplus / scale + 2) / 4
+        weight_sum += weights
+        surplus_sum += surplus
+        floor, ceiling = surplus_sum.min() / played, min(ceiling, weights @ surplus)
+        responses.history.append({"worst surplus": floor, "best possible, at most": ceiling})
+    bound = 4 * (np.sqrt(2 * np.log(k) / rounds) + np.log(k) / rounds) * scale
+    notes = []
+    if floor < -1e-9 * scale:
+        notes.append(
+            f"The policy falls short of the expert by {-floor:.3g} in its worst feature. More rounds narrow "
+            "the gap to the best possible, and LPAL closes it."
+        )
+    converged = ceiling - floor <= TOLERANCE * scale
+    shares = np.full(rounds, 1 / rounds)
+    return responses.fit(
+        "MWAL", weight_sum / rounds, shares, converged, figures={"bound": float(bound)}, notes=tuple(notes)
+    )

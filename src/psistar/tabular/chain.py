@@ -96,7 +96,7 @@ class Chain:
         mdp, weights = self.mdp, self.mdp.discount * self.policy
         if mdp.undiscounted:
             refuse_where(
-                ~graphs.reachable(graphs.mix_actions(self.dynamics(0), weights).T, mdp.terminal),
+                ~graphs.reachable((graphs.action_sums(weights) @ self.dynamics(0)).T, mdp.terminal),
                 lambda state: f"The policy never ends from state {state}: {FIX_FOR_ENDLESS}.",
                 EndlessError,
             )
@@ -104,7 +104,7 @@ class Chain:
         if mdp.n_states <= FEW_STATES and self._own_dynamics:
             system = DenseSystem(_mean_over_actions(weights, mdp.dense_transitions))
         else:
-            system = SparseSystem(graphs.mix_actions(self.dynamics(0), weights), mdp.width)
+            system = SparseSystem(graphs.action_sums(weights) @ self.dynamics(0), mdp.width)
         if mdp.undiscounted:
             try:
                 lengths = system.solve(np.ones(mdp.n_states))

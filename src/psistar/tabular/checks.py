@@ -4,7 +4,6 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
 
 from psistar.errors import InputError
 
@@ -12,10 +11,6 @@ SUM_TOLERANCE = 1e-6
 """How far from 1 probabilities may sum. Single precision passes, and is normalised."""
 DENSE_LIMIT = 2**27
 """The most numbers in one dense working array: 1 GiB."""
-
-
-def is_sparse(array: object) -> bool:
-    return sparse.issparse(array)
 
 
 def refuse_where(

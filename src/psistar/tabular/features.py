@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from psistar.errors import InputError
-from psistar.tabular.checks import DENSE_LIMIT, finite_array, is_sparse, refuse_past, refuse_where
+from psistar.tabular.checks import DENSE_LIMIT, finite_array, refuse_past, refuse_where
 from psistar.tabular.mdp import MDP
 
 FeatureArray: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
@@ -44,7 +44,7 @@ class Features:
     def magnitudes(self) -> np.ndarray:
         """The largest |φ| of each feature, or 1 where it is all zero."""
         largest = abs(self.matrix).max(axis=0)
-        largest = largest.toarray().ravel() if is_sparse(largest) else largest
+        largest = largest.toarray().ravel() if sparse.issparse(largest) else largest
         return np.where(largest > 0, largest, 1.0)
 
     @cached_property
@@ -52,7 +52,7 @@ class Features:
         """φ as an (S, A, K) array."""
         size = self.matrix.shape[0] * self.count
         refuse_past(DENSE_LIMIT, size, "States × actions × features", "use fewer features")
-        matrix = self.matrix.toarray() if is_sparse(self.matrix) else self.matrix
+        matrix = self.matrix.toarray() if sparse.issparse(self.matrix) else self.matrix
         return matrix.reshape(*self._pairs, self.count)
 
 
@@ -63,7 +63,7 @@ def indicator_features(groups: ArrayLike) -> sparse.csr_array:
 
 
 def _checked(features: Any, n_states: int, n_actions: int) -> Any:
-    if is_sparse(features):
+    if sparse.issparse(features):
         shapes: list[tuple[int, ...]] = [(n_states,), (n_states * n_actions,)]
     else:
         shapes = [(n_states,), (n_states, n_actions)]
@@ -71,7 +71,7 @@ def _checked(features: Any, n_states: int, n_actions: int) -> Any:
     if features.shape[:-1] not in shapes or features.shape[-1] == 0:
         expected = " or ".join(f"({', '.join(map(str, shape))}, K)" for shape in shapes)
         raise InputError(f"The features have shape {features.shape}: they must be {expected}.")
-    if not is_sparse(features):
+    if not sparse.issparse(features):
         return features.reshape(-1, features.shape[-1])
     entries = sparse.coo_array(features, dtype=np.float64)
     refuse_where(

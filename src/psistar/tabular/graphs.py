@@ -10,15 +10,14 @@ NEAR = 32
 """How many moves a search for proof of a wide graph goes on."""
 
 
-def mix_actions(transitions: sparse.csr_array, weights: np.ndarray) -> sparse.csr_array:
-    """Σ_a weights(s, a) P(s' | s, a), of shape (S, S)."""
-    n_states, n_actions = weights.shape
-    index = transitions.indices.dtype
+def action_sums(weights: np.ndarray) -> sparse.csr_array:
+    """The (S, S*A) matrix that takes x to Σ_a weights(s, a) x(s, a). With steps, S counts each step's."""
+    index = sparse.get_index_dtype(maxval=weights.size)
     columns = np.arange(weights.size, dtype=index)
-    starts = np.arange(0, weights.size + 1, n_actions, dtype=index)
-    mixer = sparse.csr_array((weights.astype(float).ravel(), columns, starts), (n_states, weights.size))
-    mixer.eliminate_zeros()
-    return mixer @ transitions
+    starts = np.arange(0, weights.size + 1, weights.shape[-1], dtype=index)
+    matrix = sparse.csr_array((weights.astype(float).ravel(), columns, starts))
+    matrix.eliminate_zeros()
+    return matrix
 
 
 def reachable(moves: sparse.csr_array | sparse.csc_array, sources: np.ndarray) -> np.ndarray:

@@ -15,7 +15,6 @@ from psistar.tabular.checks import (
     SUM_TOLERANCE,
     finite_array,
     index_array,
-    is_sparse,
     nonnegative_array,
     refuse_past,
     refuse_where,
@@ -120,7 +119,7 @@ class MDP:
 
     def moves(self) -> sparse.csr_array:
         """(S, S), positive where some action can lead from one state to the other."""
-        return graphs.mix_actions(self.transitions, self.available)
+        return graphs.action_sums(self.available) @ self.transitions
 
     def uniform_policy(self) -> np.ndarray:
         return self.available / self.available.sum(axis=1, keepdims=True)
@@ -206,7 +205,7 @@ class MDPEnv(gymnasium.Env[int, int]):
 
 
 def _transition_matrix(transitions: Any) -> sparse.csr_array:
-    if is_sparse(transitions):
+    if sparse.issparse(transitions):
         shape = transitions.shape
         fits = len(shape) == 2 and 0 not in shape and shape[0] % shape[1] == 0
     else:

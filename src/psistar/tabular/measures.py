@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse, special
 
 from psistar.tabular.chain import Chain
+from psistar.tabular.graphs import action_sums
 from psistar.tabular.mdp import MDP
 
 
@@ -49,7 +50,7 @@ def flow_matrix(mdp: MDP) -> sparse.csr_array:
 
     With a horizon, each step has its own block of rows and of columns.
     """
-    leaving = sparse.kron(sparse.eye_array(mdp.n_states), np.ones((1, mdp.n_actions)), format="csr")
+    leaving = action_sums(np.ones(mdp.available.shape))
     arriving = mdp.discount * mdp.transitions.T
     if mdp.horizon is None:
         return sparse.csr_array(leaving - arriving)
