@@ -133,7 +133,9 @@ class Irl:
             return problems.with_choices(problem, self.choices, self.columns)
         if self.episodes is None and self.method != "max-entropy":
             return problem
-        return problems.with_episodes(problem, 100 if self.episodes is None else self.episodes, self.seed)
+        assert not isinstance(problem.expert, Demos)
+        episodes = 100 if self.episodes is None else self.episodes
+        return replace(problem, expert=tabular.sample(problem.mdp, problem.expert, episodes, seed=self.seed))
 
     def _on_tables(self, needs_features: bool) -> Problem:
         if self.choices is None:

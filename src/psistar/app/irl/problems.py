@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,12 +62,6 @@ def from_world(name: str, size: int | None, discount: float | None, horizon: int
     return replace(problem, axes=("position bin", "velocity bin")) if name == "mountain-car" else problem
 
 
-def with_episodes(problem: Problem, episodes: int, seed: int) -> Problem:
-    """The same world, with a sample of its expert in place of the policy."""
-    assert isinstance(problem.expert, np.ndarray)
-    return replace(problem, expert=tabular.sample(problem.mdp, problem.expert, episodes, seed=seed))
-
-
 def with_choices(problem: Problem, choices: Path, columns: Columns) -> Problem:
     """The same world, with the user's choices in place of its expert. It has no true reward then."""
     actions = Labels("action", range(problem.mdp.n_actions), "this world")
@@ -112,12 +107,17 @@ def from_tables(
         )
     demos = read_choices(recorded, columns, states, actions, available)
     notes = list(demos.notes)
+    rules: dict[str, Any] = {"horizon": horizon, "terminal": np.flatnonzero(ends), "available": available}
     if moves is not None:
-        start = recorded_start(demos, len(states))
-        mdp = tabular.MDP(matrix, start, discount, horizon=horizon, terminal=ends, available=available)
-    else:
-        mdp = _estimated(demos, discount, horizon, ends, available)
+        mdp = tabular.MDP(matrix, recorded_start(demos, len(states)), discount, **rules)
+    elif len(demos.successors()[0]):
+        mdp = tabular.estimate(demos, discount, n_states=len(states), n_actions=len(actions), **rules)
         notes.append(_estimation_note(mdp, demos))
+    else:
+        raise InputError(
+            "The choices do not show where they lead. Pass --transitions, or name a column of theirs with "
+            "--next-state or --episode."
+        )
     if missing := np.count_nonzero(~available[~ends]):
         notes.append(f"Pairs of state and action that have no row in a table ({missing:,}) are unavailable.")
     return Problem(mdp, phi, names, demos, states, tuple(actions.names), tuple(notes))
@@ -146,26 +146,6 @@ def _labels(
         spellings.pop("", None)
     assert table is not None
     return Labels(kind, spellings, str(table.path))
-
-
-def _estimated(
-    demos: Demos, discount: float, horizon: int | None, ends: np.ndarray, available: np.ndarray
-) -> tabular.MDP:
-    if not len(demos.successors()[0]):
-        raise InputError(
-            "The choices do not show where they lead. Pass --transitions, or name a column of theirs with "
-            "--next-state or --episode."
-        )
-    n_states, n_actions = available.shape
-    return tabular.estimate(
-        demos,
-        discount,
-        n_states=n_states,
-        n_actions=n_actions,
-        horizon=horizon,
-        terminal=np.flatnonzero(ends),
-        available=available,
-    )
 
 
 def _estimation_note(mdp: tabular.MDP, demos: Demos) -> str:

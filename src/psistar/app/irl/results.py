@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -50,47 +51,42 @@ def save(out: Path, problem: Problem, fit: tabular.Fit, summary: str) -> None:
     """Write `FILES`. Nothing in `out` is touched until all of them are ready."""
     from psistar.app.irl.plots import draw
 
-    rho = fit.occupancy()
-    first_step = (0,) * (fit.policy.ndim - 2)
-    reward = None if fit.reward is None else fit.reward[first_step if fit.reward.ndim == 3 else ()]
+    rho, features = fit.occupancy(), fit.names or None
+    by_pair = _given(reward=fit.reward, probability=fit.policy, occupancy=rho)
+    at_first_step = {name: values[0] if values.ndim == 3 else values for name, values in by_pair.items()}
     states, actions = np.nonzero(fit.mdp.available)
-    by_pair = {"reward": reward, "probability": fit.policy[first_step], "occupancy": rho}
+    weights = _given(feature=features, weight=fit.weights, stderr=fit.stderr, score_stderr=fit.score_stderr)
     tables = {
         "policy.csv": {
             "state": np.array(problem.states.names)[states],
             "action": np.array(problem.actions)[actions],
-            **{name: values[states, actions] for name, values in by_pair.items() if values is not None},
+            **{name: values[states, actions] for name, values in at_first_step.items()},
         },
         "history.csv": fit.history,
+        "weights.csv": weights,
     }
-    estimates = {"weight": fit.weights, "stderr": fit.stderr, "score_stderr": fit.score_stderr}
-    if fit.weights is not None:
-        known = {name: values for name, values in estimates.items() if values is not None}
-        tables["weights.csv"] = {"feature": np.array(fit.names), **known}
-    arrays = {
-        "states": problem.states.names,
-        "actions": problem.actions,
-        "features": fit.names or None,
-        "weights": fit.weights,
-        "covariance": fit.covariance,
-        "reward": fit.reward,
-        "policy": fit.policy,
-        "occupancy": rho,
-        "converged": fit.converged,
-    }
+    arrays = _given(
+        states=problem.states.names,
+        actions=problem.actions,
+        features=features,
+        weights=fit.weights,
+        covariance=fit.covariance,
+        reward=fit.reward,
+        policy=fit.policy,
+        occupancy=rho,
+        converged=fit.converged,
+    )
     archive, picture = io.BytesIO(), io.BytesIO()
-    np.savez_compressed(archive, **{name: values for name, values in arrays.items() if values is not None})  # type: ignore[arg-type]
-    draw(problem, fit.method, reward, fit.policy[first_step], rho).savefig(picture, format="png", dpi=110)
+    np.savez_compressed(archive, **arrays)
+    draw(problem, fit.method, at_first_step).savefig(picture, format="png", dpi=110)
     contents = {
-        name: as_csv(list(table), zip(*table.values(), strict=True))
-        for name, table in tables.items()
-        if table
-    }
-    contents |= {
         "summary.txt": f"{summary}\n".encode(),
         "result.npz": archive.getvalue(),
         "result.png": picture.getvalue(),
     }
+    for name, table in tables.items():
+        if table:
+            contents[name] = as_csv(list(table), zip(*table.values(), strict=True))
 
     out.mkdir(parents=True, exist_ok=True)
     for name in FILES:
@@ -99,3 +95,7 @@ def save(out: Path, problem: Problem, fit: tabular.Fit, summary: str) -> None:
                 path.write_bytes(contents[name])
         else:
             (out / name).unlink(missing_ok=True)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

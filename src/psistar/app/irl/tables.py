@@ -78,16 +78,10 @@ def read_choices(
     if steps is not None:
         followed = np.append(np.diff(steps) == 1, False)
         successor = np.where((successor == BLANK) & followed, np.roll(state, -1), successor)
-    if not (known := successor != BLANK).any():
-        return Demos(state, action, episodes=episodes, timesteps=steps, notes=tuple(notes))
+    known = successor != BLANK
+    following = successor.clip(0) if known.any() else None
     return Demos(
-        state,
-        action,
-        successor.clip(0),
-        episodes=episodes,
-        has_next=known,
-        timesteps=steps,
-        notes=tuple(notes),
+        state, action, following, episodes=episodes, has_next=known, timesteps=steps, notes=tuple(notes)
     )
 
 
