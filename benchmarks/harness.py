@@ -5,6 +5,7 @@ Score = (return − random) / (expert − random), over 20 episodes with the mos
 """
 
 import argparse
+import importlib
 import json
 import os
 import re
@@ -130,7 +131,9 @@ class Trial:
 
     @property
     def job(self) -> Job:
-        return Job(str(self.folder.path), [*shlex.split(self.command), "--seed", str(self.seed)], EPISODES)
+        command, *flags = [*shlex.split(self.command), f"--seed={self.seed}", f"--out={self.folder.path}"]
+        given, spec = importlib.import_module(f"psistar.app.cli.{command}").read(flags)
+        return Job.of(self.folder.path, spec, given, given.tensorboard, EPISODES)
 
     def score(self, task_return: float) -> float:
         random, expert = self.random_and_expert
@@ -145,7 +148,7 @@ class Trial:
         return result
 
     def curve(self) -> list[Result]:
-        """The checks that found a new best policy, with the score of their few episodes."""
+        """The evaluations that found a new best policy, with the score of their few episodes."""
         rows = [row for row in self.folder.read_metrics() if "distance" in row]
         best = [row for row in rows if row["distance"] == row["best_distance"]]
         return [row | {"score": self.score(row["task_return"])} for row in best]
@@ -163,7 +166,9 @@ def train(demos: Path, task: str, flags: str = "") -> str:
 
 def run_all(trials: Iterable[Trial], only: str | None = None) -> None:
     pattern = options().only if only is None else only
-    waiting = {t.job.folder: t for t in trials if re.search(pattern, t.folder.path.name) and not t.result()}
+    waiting = {
+        str(t.folder.path): t for t in trials if re.search(pattern, t.folder.path.name) and not t.result()
+    }
     for job, ending in carry_out([t.job for t in waiting.values()], options().jobs, options().scheduler):
         trial = waiting[job.folder]
         if ending.seconds:

@@ -31,14 +31,16 @@ THEIR_DISCRIMINATOR = ps.GAIL(hidden=(32, 32), batch_size=128, update_every=512,
 
 
 def gail_steps_per_second(workers: int) -> dict[str, float]:
-    """Checks are left out, as the peer's scoring is."""
+    """Evaluations are left out, as the peer's scoring is."""
     began = time.monotonic()
     parts = {"method": THEIR_DISCRIMINATOR, "learner": THEIR_PPO, "cloning": False}
-    loop = ps.prepare(bare_pairs(TASK), TASK, workers=workers, **parts).loop
-    ends = [time.monotonic() for _ in zip(range(ROUNDS), loop, strict=False)]
+    algorithm, ends = ps.prepare(bare_pairs(TASK), TASK, workers=workers, **parts).algorithm, []
+    for _ in range(ROUNDS):
+        algorithm.iterate()
+        ends.append(time.monotonic())
     return {
-        "with compilation": loop.steps / (ends[-1] - began),
-        "once compiled": (ROUNDS - 1) * loop.round_steps / (ends[-1] - ends[0]),
+        "with compilation": algorithm.steps / (ends[-1] - began),
+        "once compiled": (ROUNDS - 1) * algorithm.schedule.round_steps / (ends[-1] - ends[0]),
     }
 
 
@@ -62,15 +64,16 @@ def main() -> None:
         [
             f"Cloning, {EPOCHS} epochs of 4,000 pairs",
             f"{theirs:.1f} s",
-            f"{ours:.1f} s",
-            f"**{theirs / ours:.1f}×**",
+            f"{ours:.1f} s: **{theirs / ours:.1f}×**",
+            "",
         ]
     ]
     for workers in (1, 2):
-        for when, rate in gail_steps_per_second(workers).items():
-            rates = (f"{each:,.0f} steps/s" for each in (their_rate, rate))
-            rows.append([f"GAIL-PPO, `--workers {workers}`, {when}", *rates, f"**{rate / their_rate:.1f}×**"])
-    print_table(["Work on Hopper", "imitation", "psistar", "Ratio"], rows)
+        rates = (
+            f"{r:,.0f} steps/s: **{r / their_rate:.1f}×**" for r in gail_steps_per_second(workers).values()
+        )
+        rows.append([f"GAIL-PPO, `--workers {workers}`", f"{their_rate:,.0f} steps/s", *rates])
+    print_table(["Work on Hopper", "imitation", "psistar, with compilation", "Once compiled"], rows)
 
 
 if __name__ == "__main__":

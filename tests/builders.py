@@ -4,20 +4,21 @@ import jax
 import numpy as np
 from gymnasium import spaces
 
+from psistar.app.runs.storage import write_snapshot
 from psistar.deep.data.buffer import Buffer, Transitions
-from psistar.deep.policies.action_scaler import ActionScaler
-from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.deep.policies.policy import Policy
+from psistar.deep.policies.scaling import fit_action_scaler, normalizer_from_bounds
+from psistar.deep.policies.serialization import policy_snapshot
 
 PLAIN = spaces.Box(-2, 2, (2,))
-"""A space whose encoder changes nothing."""
+"""A space whose normalizer changes nothing."""
 
 
 def make_policy(architecture, action_space, seed=0):
     """One whose last layer is not near zero, so that its actions depend on the state."""
     rng = np.random.default_rng(seed)
     policy = Policy.create(
-        rng, ObservationNormalizer.from_bounds(PLAIN), ActionScaler.fit(action_space, None), architecture
+        rng, normalizer_from_bounds(PLAIN), fit_action_scaler(action_space, None), architecture
     )
     jolted = jax.tree.map(lambda leaf: leaf + np.float32(rng.normal(0, 0.2, leaf.shape)), policy.actor)
     return policy.with_actor(jolted)
@@ -34,7 +35,7 @@ def make_buffer(
     following = observation if successors is None else {"observation": np.float32(successors)}
     rows = Transitions(observation, np.float32(actions), following, *flags, draw, rewards)
     return jax.device_put(
-        Buffer(rows, ObservationNormalizer.from_bounds(PLAIN), np.int32(shape[0]), np.float32(ending_rate))
+        Buffer(rows, normalizer_from_bounds(PLAIN), np.int32(shape[0]), np.float32(ending_rate))
     )
 
 
@@ -48,3 +49,7 @@ def explored_buffer(policy, steps=64):
 
 def no_cloning(actor, key):
     return 0.0
+
+
+def save_policy(policy, path):
+    write_snapshot(path, policy_snapshot(policy))

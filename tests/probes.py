@@ -1,5 +1,11 @@
 """Tiny tasks, each of which exposes one kind of fault, and their experts."""
 
+import contextlib
+import itertools
+import os
+import time
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -138,3 +144,22 @@ def walk_to_beacon(observation):
 
 
 gym.register("Beacon-v0", Beacon, max_episode_steps=10)
+
+
+class Hanging(Corridor):
+    """Its 20th step never returns. With `native`, it holds the GIL and no signal reaches Python."""
+
+    def __init__(self, native=False):
+        super().__init__()
+        self.native, self.count = native, itertools.count(1)
+
+    def step(self, action):
+        if next(self.count) == 20 and not os.path.exists("mended"):
+            Path("hung").touch()
+            while True:
+                with contextlib.suppress(Exception):
+                    sum(range(10**15)) if self.native else time.sleep(60)
+        return super().step(action)
+
+
+gym.register("Hanging-v0", Hanging, max_episode_steps=LIMIT)

@@ -6,7 +6,6 @@ import numpy as np
 
 import psistar as ps
 from psistar import tabular
-from psistar.deep.learners.sac import ENTROPY_WEIGHT
 
 DISCOUNT = 0.9
 SIDE = 4
@@ -23,16 +22,15 @@ class Discounted(gym.Wrapper):
 
 
 def trained(demos, env, steps, **options):
-    """The loop as it stands after so many steps."""
-    loop = ps.prepare(demos, env, cloning=False, **options).loop
-    for _ in loop:
-        if loop.steps >= steps:
-            break
-    return loop
+    """The algorithm as it stands after so many steps."""
+    algorithm = ps.prepare(demos, env, cloning=False, **options).algorithm
+    while algorithm.steps < steps:
+        algorithm.iterate()
+    return algorithm
 
 
 def probabilities(policy, mdp):
-    states = policy.encoder({"observation": np.arange(mdp.n_states)})
+    states = policy.normalizer({"observation": np.arange(mdp.n_states)})
     return np.asarray(jax.nn.softmax(policy.actor(states).logits.astype(float)), float)
 
 
@@ -56,13 +54,13 @@ def twin_gaps(method: str, seed: int, steps: int = 30_000) -> tuple[float, float
     counts = np.zeros((mdp.n_states, 4))
     np.add.at(counts, (demos.observations, demos.actions), mdp.mass / len(demos))
     sampled, twin = {
-        "gail": lambda: (ps.GAIL(), tabular.gail(mdp, counts, entropy=ENTROPY_WEIGHT)),
+        "gail": lambda: (ps.GAIL(), tabular.gail(mdp, counts, entropy=ps.SAC().entropy_weight)),
         "fem": lambda: (ps.FEM(features=_features), tabular.projection(mdp, FEATURES, counts)),
         "gtal": lambda: (ps.GTAL(features=_features), tabular.lpal(mdp, np.c_[FEATURES, -FEATURES], counts)),
     }[method]()
     learned = normalised(
         probabilities(
-            trained(demos, env, steps, method=sampled, learner=ps.SAC(discount=DISCOUNT), seed=seed).averaged,
+            trained(demos, env, steps, method=sampled, learner=ps.SAC(discount=DISCOUNT), seed=seed).policy,
             mdp,
         )
     )

@@ -15,14 +15,22 @@ from .app.sweep.driver import sweep as sweep
 from .deep.rewards.airl import AIRL as AIRL
 from .deep.rewards.gail import GAIL as GAIL
 from .deep.rewards.linear import FEM as FEM, GTAL as GTAL
-from .deep.supervised.bc import BC as BC, Cloning as Cloning
-from .deep.supervised.dagger import DAgger as DAgger
 from .deep.evaluation.evaluate import evaluate as evaluate, record as record
 from .deep.learners.ppo import PPO as PPO
 from .deep.learners.sac import SAC as SAC
 from .deep.learners.trpo import TRPO as TRPO
-from .deep.learners.learner import Adversary as Adversary, Learner as Learner, Reward as Reward
 from .deep.policies.policy import Policy as Policy
+from .deep.core.optimize import Optimized as Optimized
+from .deep.data.buffer import Batch as Batch, Buffer as Buffer
+from .deep.learners.learner import Collection as Collection, Learner as Learner
+from .deep.learners.on_policy import advantages as advantages
+from .deep.policies.architecture import Architecture as Architecture, make_network as make_network
+from .deep.policies.policy import Actor as Actor
+from .deep.rewards.adversary import Adversary as Adversary, Game as Game, Reward as Reward
+from .deep.supervised.bc import Cloning as Cloning
+from .deep.training.cloning import BC as BC
+from .deep.training.dagger import DAgger as DAgger
+from .deep.training.spec import RunSpec as RunSpec
 from .demos import Demos as Demos, load_demos as load_demos, save_demos as save_demos
 from .errors import InputError as InputError, PsistarError as PsistarError, TrainingError as TrainingError
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
-from psistar.app.cli.sources import declared_by
+from psistar.app.cli.options import closed_task
 from psistar.demos import End, conform, load_demos
 from psistar.errors import InputError
 
@@ -151,7 +151,7 @@ def test_compressed_arrow_is_refused_by_its_stated_size(root, compression):
 )
 def test_files_from_other_projects(shared_data, name, env_id, episodes, steps, mean_return, truncated):
     demos = load_demos(shared_data / "foreign" / name)
-    demos = conform(demos, *declared_by(env_id, {}))
+    demos = closed_task(env_id, ()).conform(demos)
     assert (len(demos.episodes), len(demos), round(demos.episodes.returns.mean())) == (
         episodes,
         steps,

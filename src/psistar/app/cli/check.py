@@ -5,9 +5,9 @@ from typing import Annotated
 import tyro
 from gymnasium.spaces import Box
 
-from psistar.app.cli.options import parse_env_kwargs
-from psistar.app.cli.sources import Source, declared_by
-from psistar.demos import Demos, conform, infer_spaces
+from psistar.app.cli.options import closed_task
+from psistar.deep.data.source import Source
+from psistar.demos import Demos, infer_spaces
 from psistar.demos.summary import describe, out_of_bounds
 from psistar.errors import InputError
 
@@ -34,9 +34,9 @@ def check(
         held = source.thin(held, seed)
         _show(demos, held, _without_task(held))
         return
-    task = declared_by(env, parse_env_kwargs(list(env_kwargs)))
+    task = closed_task(env, env_kwargs)
     try:
-        fitted = conform(held, *task)
+        fitted = task.conform(held)
     except InputError as error:
         _show(demos, source.thin(held, seed), [])
         raise InputError(f"{demos} does not fit {env}. {error}") from error

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import tyro
 
-from psistar.app.cli.options import parse_env_kwargs
-from psistar.app.cli.sources import Source, declared_by
-from psistar.demos import check_destination, conform, save_demos
+from psistar.app.cli.options import closed_task
+from psistar.deep.data.source import Source
+from psistar.demos import check_destination, save_demos
 from psistar.demos.guards import registered
 
 
@@ -38,8 +38,8 @@ def convert(
     spaces = None
     # Minari declares spaces, so it uses a task that the file names. Other formats need none.
     if env := env or (None if out.suffix else held.env_id):
-        task = declared_by(env, parse_env_kwargs(list(env_kwargs)))
-        held = replace(conform(held, *task), env_id=None if env_kwargs else registered(env))
+        task = closed_task(env, env_kwargs)
+        held = replace(task.conform(held), env_id=None if env_kwargs else registered(env))
         spaces = task.observation_space, task.action_space
     held = source.thin(held, seed)
     losses = save_demos(held, out, overwrite, spaces=spaces)

@@ -4,18 +4,20 @@ from importlib import resources
 from pathlib import Path
 
 from psistar import STARTED
-from psistar.app.api import launch, prepare
 from psistar.app.cli.options import Switch, parse
-from psistar.app.cli.summary import train_and_tell
+from psistar.app.cli.training import train_and_tell
 from psistar.app.report import report
 from psistar.app.runs.folder import RunFolder
+from psistar.app.runs.starting import Output, launch, set_up
+from psistar.deep.core.machine import Machine
 from psistar.deep.evaluation.evaluate import evaluate
+from psistar.deep.training.spec import RunSpec
 from psistar.demos import load_demos
 
 TASK = "Hopper-v5"
 STRIDE = 20
 """As in the GAIL paper, only every 20th step of each episode is kept."""
-MOST_STEPS = 120_000
+MAX_STEPS = 120_000
 EPISODES = 5
 
 
@@ -38,10 +40,10 @@ def main(argv: list[str]) -> None:
     RunFolder(out).require_room(options.overwrite)
     with resources.as_file(resources.files("psistar.app") / "hopper.npz") as path:
         demos = load_demos(path)
-    training = prepare(demos, TASK, stride=STRIDE, steps=MOST_STEPS, stop_early=True, seed=options.seed)
-    training.clock.started = STARTED
+    spec = RunSpec(demos=demos, env=TASK, steps=MAX_STEPS, stop_early=True, seed=options.seed)
+    training = set_up(spec.updated({"stride": STRIDE}), Machine(), STARTED)
     print(f"Learning {TASK} from {len(demos) // STRIDE} of the expert's steps, without the task's reward.")
-    run = train_and_tell(lambda: launch(training, out, options.overwrite))
+    run = train_and_tell(lambda: launch(training, Output(out, options.overwrite)))
 
     print(f"\nReturn by the task's own reward (policies: the mean of {EPISODES} new episodes)")
     print(f"  expert   {run.settings['demos']['recorded_return']:7,.0f}")

@@ -9,7 +9,7 @@ from psistar.app.export import export_onnx, exportable, ports
 
 @dataclass(frozen=True, kw_only=True)
 class Export:
-    """Write a run's policy as ONNX, with its normaliser and action bounds inside."""
+    """Write a run's policy as ONNX, with its normalizer and action bounds inside."""
 
     run: tyro.conf.Positional[str]
     """The run's folder, or a policy.safetensors."""

@@ -3,13 +3,14 @@
 import argparse
 import ast
 import dataclasses
+import inspect
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
 
 import tyro
 
 from psistar.deep.core.usercode import Code
-from psistar.deep.training.machine import Machine
 from psistar.errors import InputError
 
 Options = TypeVar("Options")
@@ -33,15 +34,16 @@ def _code_by_name(
 
 
 def parse(
-    options: type[Options], command: str, argv: list[str], **groups: Any
+    options: type[Options], command: str, argv: list[str], spec: type | None = None, **parts: Any
 ) -> tuple[Options, dict[str, Any]]:
-    """A command's own options, and each group of settings with its flags (--GROUP.SETTING) applied."""
-    fields = [(name, type(value), dataclasses.field(default=value)) for name, value in groups.items()]
-    everything = dataclasses.make_dataclass("Everything", [("options", bare(options)), *fields], frozen=True)
-    parsed: Any = tyro.cli(
-        everything, args=argv, prog=f"psistar {command}", description=options.__doc__, registry=_registry
-    )
-    return parsed.options, {name: getattr(parsed, name) for name in groups}
+    """A command's own options; and the flags of `spec`, and each part with its --PART.SETTING applied."""
+    fields: list[Any] = [("spec", bare(spec))] if spec else []
+    fields += [("options", bare(options))]
+    fields += [(name, type(part), dataclasses.field(default=part)) for name, part in parts.items()]
+    everything = dataclasses.make_dataclass("Everything", fields, frozen=True)
+    prog, about = f"psistar {command}", inspect.getdoc(options)
+    parsed = {**vars(tyro.cli(everything, args=argv, prog=prog, description=about, registry=_registry))}
+    return parsed.pop("options"), parsed
 
 
 def bare(group: Any) -> Any:
@@ -57,7 +59,7 @@ def peek(argv: list[str], *flags: str) -> argparse.Namespace:
     return parser.parse_known_args(argv)[0]
 
 
-def parse_env_kwargs(pairs: tuple[str, ...] | list[str]) -> dict[str, Any]:
+def parse_env_kwargs(pairs: tuple[str, ...]) -> dict[str, Any]:
     """KEY=VALUE words as keyword arguments. A value is a Python literal, true or false, or else text."""
     kwargs: dict[str, Any] = {}
     for pair in pairs:
@@ -71,14 +73,23 @@ def parse_env_kwargs(pairs: tuple[str, ...] | list[str]) -> dict[str, Any]:
     return kwargs
 
 
+def closed_task(env: str, pairs: tuple[str, ...]) -> Any:
+    """For its spaces and its step limit. It loads JAX, which a command that only reads may do without."""
+    from psistar.deep.envs.task import Task
+
+    with closing(Task(env, parse_env_kwargs(pairs))) as task:
+        return task
+
+
 Switch = tyro.conf.FlagCreatePairsOff[bool]
+EnvKwargs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="KEY=VALUE ...")]
 
 
 @dataclass(frozen=True, kw_only=True)
 class TaskOptions:
     env: str | None = None
     """The task: a Gymnasium id, module:Task-v0, or a factory as module:function."""
-    env_kwargs: Annotated[tuple[str, ...], tyro.conf.arg(metavar="KEY=VALUE ...")] = ()
+    env_kwargs: EnvKwargs = ()
     """Keyword arguments for the task."""
 
     @property
@@ -90,33 +101,3 @@ class TaskOptions:
 class TrustOption:
     trust: Switch = False
     """Import whatever code a stored run's settings name."""
-
-
-@dataclass(frozen=True, kw_only=True)
-class MachineOptions:
-    device: str = Machine.device
-    """Where the networks are trained: cpu, gpu, or one of several, such as gpu:1."""
-    workers: int | None = None
-    """Processes that step the task. By default one for each core if a step is slow, and else just one."""
-
-    @property
-    def machine(self) -> Machine:
-        return Machine(self.device, self.workers)
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(MachineOptions, TaskOptions):
-    """The flags of a command that starts a run."""
-
-    out: str
-    """The folder to keep the run in."""
-    steps: int | None = None
-    """Most environment steps, those spent on choosing a policy included."""
-    seconds: float | None = None
-    """Most wall time of the whole process."""
-    seed: int = 0
-    """One seed gives one result."""
-    overwrite: Switch = False
-    """Replace a run that is already in --out."""
-    tensorboard: Switch = False
-    """Also log the metrics for TensorBoard, in the run's folder."""

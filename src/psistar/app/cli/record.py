@@ -9,7 +9,7 @@ from psistar.app.runs.folder import RunFolder
 from psistar.app.runs.loading import load_policy
 from psistar.app.runs.settings import Stored
 from psistar.deep.core.usercode import names_code, resolve
-from psistar.deep.data.rollout import as_demos
+from psistar.deep.envs.episodes import as_demos
 from psistar.deep.envs.task import Task
 from psistar.deep.evaluation.evaluate import Returns, play_task
 from psistar.demos.save import check_destination, save_demos

@@ -22,7 +22,7 @@ class Sweep:
     jobs: int | None = None
     """Runs at once on this machine. By default one for each core."""
     episodes: int = 10
-    """New episodes that each finished policy is judged on."""
+    """New episodes that each finished policy is evaluated on."""
 
 
 def main(argv: list[str]) -> None:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.folder import PathLike, RunFolder, read_policy
 from psistar.app.runs.loading import Run, load_policy
-from psistar.app.runs.storage import read_snapshot
 from psistar.deep.policies.policy import Policy
 from psistar.demos.guards import require
 from psistar.errors import InputError
@@ -31,7 +30,7 @@ class Port(NamedTuple):
 
 
 def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool = False) -> Path:
-    """Write a policy's most likely actions as ONNX, with its normaliser and action bounds inside.
+    """Write a policy's most likely actions as ONNX, with its normalizer and action bounds inside.
 
     Args:
         policy: A policy, a run, a run's folder or a policy.safetensors.
@@ -61,12 +60,8 @@ def exportable(source: Policy | Run | PathLike) -> Policy:
         return policy
     folder = RunFolder(source)
     file = folder.path if folder.path.is_file() else folder.policy
-    if file.is_file():
-        facts = read_snapshot(file).facts
-        if "architecture" not in facts:
-            raise InputError(f"{file} is not a policy. Give a run's folder, or its policy.safetensors.")
-        if facts["architecture"]["network"]:
-            raise InputError(OWN_NETWORK)
+    if file.is_file() and read_policy(file).facts["architecture"]["network"]:
+        raise InputError(OWN_NETWORK)
     return load_policy(source)
 
 
@@ -74,10 +69,10 @@ def ports(policy: Policy) -> tuple[list[Port], Port]:
     """One input per leaf of the observation, and the action."""
     # The policy rounds its input to float32 first of all, and many runtimes have no other kind of float.
     inputs = [
-        Port(field.path, field.shape, "float32" if np.dtype(field.dtype).kind == "f" else field.dtype)
-        for field in policy.encoder.fields
+        Port(spec.path, spec.shape, "float32" if np.dtype(spec.dtype).kind == "f" else spec.dtype)
+        for spec in policy.normalizer.specs
     ]
     name = "action"
     while any(port.name == name for port in inputs):
         name = f"next_{name}"
-    return inputs, Port(name, policy.actions.field.shape, policy.actions.field.dtype)
+    return inputs, Port(name, policy.actions.spec.shape, policy.actions.spec.dtype)

@@ -16,6 +16,7 @@ from spox.opset.ai.onnx import v21 as operators
 
 from psistar.deep.policies.networks import Dense
 from psistar.deep.policies.policy import Policy
+from psistar.deep.policies.serialization import describe
 
 BATCH = "batch"
 
@@ -40,5 +41,6 @@ def as_model(policy: Policy, inputs: Sequence[tuple[str, tuple, str]], output: s
     model = ndx.build(given, {output: policy.act(given)})
     model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = BATCH  # a reshape to -1 loses the name
     model.producer_name, model.producer_version = "psistar", importlib.metadata.version("psistar")
-    onnx.helper.set_model_props(model, {"psistar": json.dumps(policy.describe())})
+    about = describe(policy.normalizer, policy.actions, policy.actor.architecture)
+    onnx.helper.set_model_props(model, {"psistar": json.dumps(about)})
     return model

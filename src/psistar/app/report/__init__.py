@@ -13,7 +13,7 @@ from psistar.deep.core.usercode import Code
 from psistar.deep.envs.task import EnvLike
 from psistar.files import refuse_existing, refuse_folder, replacing
 
-MOST_PORTRAITS = 6
+MAX_PORTRAITS = 6
 """Only so many groups of runs get an animation and an occupancy picture."""
 
 
@@ -55,7 +55,7 @@ def write_page(
 ) -> None:
     """`film` says how to film each group, if at all. `ranking` is a sweep's table and its footnote."""
     groups = group_runs(records)
-    portrayed = groups[:MOST_PORTRAITS]
+    portrayed = groups[:MAX_PORTRAITS]
     requests = [film._replace(run=group.typical) for group in portrayed] if film else []
     with filming(requests) as films:  # in other processes, while this one draws
         from psistar.app.report.page import render

@@ -63,13 +63,18 @@ def film(request: Request) -> Film:
     try:
         message = cloudpickle.dumps((run.folder.path, spec, *request[1:]))
     except Exception as error:
-        return Film(f"The task cannot be handed to another process ({error}). Give env= an id or a factory.")
+        cause = type(error).__name__
+        return Film(f"The task cannot be handed to another process ({cause}). Give env= an id or a factory.")
 
     deadline, problem = time.monotonic() + TIMEOUT, ""
     for backend in _gl_backends():
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             status = _run_camera(message, scratch, backend, deadline - time.monotonic())
             notes = json.loads(file.read_bytes()) if (file := Path(scratch, NOTES)).exists() else {}
+            if notes.get("quotes_the_task") and (run.has_secrets or request.env_kwargs):
+                return Film(
+                    "The task failed. Its message is left out, since it may quote the task's arguments."
+                )
             if "caption" in notes:
                 frames = Path(scratch, FRAMES)
                 return Film(notes["caption"], frames.read_bytes() if frames.exists() else None)

@@ -25,7 +25,7 @@ from psistar.errors import InputError, PsistarError
 
 SIZE = (400, 300)
 FRAME_RATE = 20
-MOST_FRAMES = 80
+MAX_FRAMES = 80
 FILMING_SECONDS = 4.0
 """A slow renderer gives a shorter film, not a slower report."""
 
@@ -53,7 +53,7 @@ class Camera(gym.Wrapper):
         enough = False
         if self.ended or self.steps % self.every == 0:
             self._shoot()
-            enough = len(self.frames) >= MOST_FRAMES or time.monotonic() > self._deadline
+            enough = len(self.frames) >= MAX_FRAMES or time.monotonic() > self._deadline
         return observation, reward, terminated, truncated or enough, info
 
     def _shoot(self) -> None:
@@ -81,7 +81,7 @@ def shoot(scratch: Path, request: Any) -> str:
     camera = Camera(_rendering(task))
     if hasattr(camera.unwrapped, "mujoco_renderer"):
         write_json(scratch / NOTES, {"needs_gl": True})  # in case the first frame aborts the process
-        if all(field.kind != "image" for field in policy.encoder.fields):  # else the policy sees these frames
+        if all(spec.kind != "image" for spec in policy.normalizer.specs):  # else the policy sees these frames
             _set_up_mujoco(camera.unwrapped)
     play_task(policy, Task(lambda: camera), 1, EVALUATION_SEED)
     camera.save(scratch / FRAMES)
@@ -128,7 +128,8 @@ def _explain(error: BaseException) -> dict[str, Any]:
     if any(module.startswith(drawing) for module in modules):
         return {"needs_gl": True}
     text = str(error) if isinstance(error, PsistarError) else f"{type(error).__name__}: {error}"
-    return {"caption": text[:1].upper() + text[1:].partition("\n")[0]}
+    foreign = not isinstance(chain[-1], InputError)
+    return {"caption": text[:1].upper() + text[1:].partition("\n")[0], "quotes_the_task": foreign}
 
 
 def serve(scratch: Path, message: bytes) -> None:

@@ -15,7 +15,7 @@ Series = tuple[np.ndarray, np.ndarray]
 
 MATCHED_LOSS = math.log(4)
 """The discriminator's least loss when the two sides are alike."""
-MOST_DOTS = 40
+MAX_DOTS = 40
 
 PROGRESS = {
     "distance": (
@@ -23,7 +23,7 @@ PROGRESS = {
         "From the demonstrations; lower is better. A star marks the saved policy.",
     ),
     "task_return": ("Task return", "The task's own reward. It played no part in imitation."),
-    "episode_length": ("Episode length", "Steps per episode, in each check."),
+    "episode_length": ("Episode length", "Steps per episode, in each evaluation."),
 }
 HEALTH = {
     "discriminator_loss": (
@@ -53,7 +53,7 @@ class Band(NamedTuple):
 
 
 def band(seeds: Sequence[Series]) -> Band:
-    """Each seed is interpolated at the others' checks. One that has ended keeps its last value."""
+    """Each seed is interpolated at the others' evaluations. One that has ended keeps its last value."""
     steps = np.unique(np.concatenate([at for at, _ in seeds]))
     steps = steps[steps >= max(at[0] for at, _ in seeds)]
     values = np.array([np.interp(steps, *seed) for seed in seeds])
@@ -96,7 +96,7 @@ def _draw(axes: Axes, group: Group, metric: str) -> None:
     else:
         axes.fill_between(steps, low, high, color=colour, alpha=0.15, linewidth=0)
         axes.plot(steps, mean, color=colour, linewidth=1.8)
-    if len(seeds) > 1 or len(steps) > MOST_DOTS:
+    if len(seeds) > 1 or len(steps) > MAX_DOTS:
         steps, mean = np.array([(at[-1], values[-1]) for at, values in seeds]).T
     axes.plot(steps, mean, "o", color=colour, markersize=3.2, clip_on=False)
     for run in group.runs:

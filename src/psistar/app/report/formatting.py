@@ -21,6 +21,25 @@ def without_folders(text: str) -> str:
     return FOLDERS.sub("", text)
 
 
+class Secrets:
+    """A task's argument may be a password, so all but numbers and flags are hidden. They are numbered."""
+
+    def __init__(self) -> None:
+        self._numbers: dict[str, int] = {}
+
+    def shown(self, value: Any) -> Any:
+        if isinstance(value, int | float | None):
+            return value
+        number = self._numbers.setdefault(repr(value), len(self._numbers) + 1)
+        return "hidden" if number == 1 else f"hidden #{number}"
+
+
+def as_flag(key: str, settings: dict[str, Any]) -> str:
+    """learner.discount as sac.discount, and budget.steps as steps."""
+    role, dot, name = key.removeprefix("budget.").partition(".")
+    return (settings[role]["name"] if role in ("method", "learner") and settings[role] else role) + dot + name
+
+
 def method_name(settings: dict[str, Any]) -> str:
     parts = [settings[role]["name"] for role in ("method", "learner") if settings[role]]
     name = " with ".join(NAMES.get(part, part) for part in parts)

@@ -7,7 +7,7 @@ from psistar.app.report.curves import MATCHED_LOSS
 from psistar.app.report.formatting import counted
 from psistar.app.report.runs import Record
 
-LAST_CHECKS = 3
+LAST_EVALUATIONS = 3
 OVERPOWERING = 0.3
 """Below this loss the discriminator is right about nearly every step."""
 NEAR = 0.15
@@ -85,5 +85,5 @@ def _read_loss(loss: float, method: str, runs: Sequence[Record]) -> Reading:
 
 
 def _lately(runs: Sequence[Record], metric: str) -> float | None:
-    means = [values[-LAST_CHECKS:].mean() for run in runs if len(values := run.series(metric)[1])]
+    means = [values[-LAST_EVALUATIONS:].mean() for run in runs if len(values := run.series(metric)[1])]
     return float(sum(means) / len(means)) if means else None

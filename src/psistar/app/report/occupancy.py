@@ -14,18 +14,18 @@ from scipy.ndimage import gaussian_filter
 from psistar.app.report.formatting import counted, without_folders
 from psistar.app.report.plots import EXPERT, LEARNER, Picture, as_source, data_url, new_axes
 from psistar.app.report.runs import Record
-from psistar.app.runs.storage import read_snapshot
+from psistar.app.runs.folder import read_policy
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.policies.normalizer import ObservationNormalizer
+from psistar.deep.policies.serialization import scales_of
 from psistar.demos import Demos, leaves
 from psistar.demos.arrays import BARE
 from psistar.errors import InputError
 
-MOST_ROWS, MOST_VALUES = 4000, 5_000_000
+MAX_ROWS, MAX_VALUES = 4000, 5_000_000
 """Each side is drawn from a sample of its rows, within both limits."""
-MOST_DOTS = 400
-MOST_COLUMNS = 6
-MOST_BARS = 100
+MAX_DOTS = 400
+MAX_COLUMNS = 6
+MAX_BARS = 100
 SIDES = (("Expert", EXPERT), ("Learner", LEARNER))
 
 
@@ -70,22 +70,19 @@ def _occupancy(run: Record) -> Occupancy:
     if not run.folder.policy.exists():
         return Occupancy("The run has no policy yet.")
     # Not the whole policy, whose network may be the user's own code.
-    stored = read_snapshot(run.folder.policy)
-    encoder = ObservationNormalizer(
-        tuple(map(ArraySpec.from_json, stored.facts["observations"])), **stored.part("encoder")
-    )
+    normalizer, scaler = scales_of(read_policy(run.folder.policy))
     records = [demos for demos in (run.demos, run.played) if demos is not None]
-    samples = [_sample(demos, len(encoder.mean)) for demos in records]
+    samples = [_sample(demos, len(normalizer.mean)) for demos in records]
 
     columns = [
         column
-        for leaf in encoder.fields
+        for leaf in normalizer.specs
         if leaf.kind != "image"
         for column in _columns(leaf, [sample[leaf.path] for sample, _ in samples], run.demos.columns)
     ]
-    images = [leaf for leaf in encoder.fields if leaf.kind == "image"]
+    images = [leaf for leaf in normalizer.specs if leaf.kind == "image"]
     if images or len(columns) > 2:
-        plane, share = principal_plane([encoder(sample) for sample, _ in samples])
+        plane, share = principal_plane([normalizer(sample) for sample, _ in samples])
         caption = f"The standardised states on their two principal axes ({share:.0%} of the variance)"
         sources = _maps(plane)
     elif len(columns) == 2:
@@ -103,10 +100,8 @@ def _occupancy(run: Record) -> Occupancy:
     ]
 
     if run.demos.actions is not None:
-        columns += _columns(
-            ArraySpec.from_json(stored.facts["action"]), [actions for _, actions in samples], ()
-        )
-    shown = sorted(columns, key=lambda column: -column.difference)[:MOST_COLUMNS]
+        columns += _columns(scaler.spec, [actions for _, actions in samples], ())
+    shown = sorted(columns, key=lambda column: -column.difference)[:MAX_COLUMNS]
     averages = [
         Picture(f"{name}'s average {leaf.path}", _average_image(leaf, sample[leaf.path]))
         for leaf in images
@@ -132,7 +127,7 @@ def principal_plane(sides: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
 
 
 def _sample(demos: Demos, width: int) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    rows = _some_rows(len(demos), min(MOST_ROWS, max(50, MOST_VALUES // width)))
+    rows = _some_rows(len(demos), min(MAX_ROWS, max(50, MAX_VALUES // width)))
     actions = np.zeros(0) if demos.actions is None else demos.actions[rows]
     return {path: leaf[rows] for path, leaf in leaves(demos.observations).items()}, actions
 
@@ -174,7 +169,7 @@ def _maps(sides: list[np.ndarray], in_own_units: bool = False) -> list[str]:
         axes = new_axes(3.0, 2.7, *((0.5, 0.3) if in_own_units else (0.2, 0.1)))
         shades = LinearSegmentedColormap.from_list("", [to_rgba(colour, 0.07), to_rgba(colour, 0.75)])
         axes.contourf(height, levels, cmap=shades, extent=(*spans[0], *spans[1]), origin="lower")
-        dots = points[_some_rows(len(points), MOST_DOTS)]
+        dots = points[_some_rows(len(points), MAX_DOTS)]
         axes.plot(*dots.T, "o", color=colour, markersize=1.7, markeredgewidth=0, alpha=0.8)
         axes.set(xlim=spans[0], ylim=spans[1])
         axes.spines[:].set_visible(False)
@@ -188,7 +183,7 @@ def _histogram(column: Column, only: int | None = None) -> str:
     """Both sides in one small picture, or `only` one side in a large one."""
     axes = new_axes(2.2, 1.15, 0.2, 0.25) if only is None else new_axes(3.0, 2.0, 0.2, 0.25)
     values = np.concatenate(column.sides)
-    bars = column.discrete and np.ptp(values) < MOST_BARS
+    bars = column.discrete and np.ptp(values) < MAX_BARS
     if bars:
         edges = np.arange(values.min() - 0.5, values.max() + 1)
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))

@@ -20,11 +20,13 @@ from psistar.deep.evaluation.distance import CLOSE
 SECTIONS = {
     "run": "Run",
     "demos": "Demonstrations",
+    "source": "Reading",
     "method": "Method",
     "learner": "Learner",
     "cloning": "Cloning",
     "versions": "Versions",
 }
+NOT_SHOWN = ("format", "demos.notes", "demos.state_only", "learns_reward")
 ABSENT = "–"
 CHARTS = {"progress": curves.PROGRESS, "health": curves.HEALTH, "internals": curves.INTERNALS}
 MATCHES = {"close": ("good", "Close match"), "rough": ("fair", "Rough match"), "poor": ("bad", "Poor match")}
@@ -67,7 +69,7 @@ def render(
         charts=charts,
         occupancies=occupancies,
         films={group: _animation(films[group.typical].result()) for group in portrayed if films},
-        last_check=_last_check(runs[0]) if len(runs) == 1 else {},
+        last_evaluation=_last_evaluation(runs[0]) if len(runs) == 1 else {},
         readings={group: readings(group.runs) for group in groups},
         settings=settings_tables(groups),
         notes=_notes(runs),
@@ -90,7 +92,7 @@ def badge(run: Record) -> tuple[str, str]:
 
 def summary(runs: Sequence[Record]) -> str:
     if len(runs) == 1:
-        return runs[0].outcome.verdict if runs[0].rows else "The run has not reached its first check."
+        return runs[0].outcome.verdict if runs[0].rows else "The run has not reached its first evaluation."
     counts = Counter(badge(run)[1].lower() for run in sorted(runs, key=Record.badness))
     kinds = (
         f"{count} {kind}{'es' * (count > 1 and kind.endswith('match'))}" for kind, count in counts.items()
@@ -104,7 +106,8 @@ def settings_tables(groups: Sequence[Group]) -> dict[str, list[Setting]]:
     tables: dict[str, list[Setting]] = {title: [] for title in ("", *SECTIONS.values())}
     for key in dict.fromkeys(key for group in flat for run in group for key in run):
         section, _, name = key.partition(".")
-        if key in ("format", "demos.notes") or (section in SECTIONS and not name):
+        unset = section == "source" and not any(run.get(key) for group in flat for run in group)
+        if key in NOT_SHOWN or unset or (section in SECTIONS and not name):
             continue
         values = [", ".join(dict.fromkeys(_value(run, key) for run in group)) for group in flat]
         # A setting that another method lacks is no difference worth a row: the methods' names say it.
@@ -124,7 +127,7 @@ def _value(settings: dict[str, Any], key: str) -> str:
     return formatting.setting(settings[key])[: 12 if key.endswith("sha256") else None]
 
 
-def _last_check(run: Record) -> dict[str, str]:
+def _last_evaluation(run: Record) -> dict[str, str]:
     row = run.rows[-1] if run.rows else {}
     return {
         name.replace("_", " ").capitalize(): f"{row[name]:,.4g}"

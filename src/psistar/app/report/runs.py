@@ -12,16 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from psistar.app.report.formatting import flatten, method_name, setting, without_folders
+from psistar.app.report.formatting import Secrets, as_flag, flatten, method_name, setting, without_folders
 from psistar.app.runs.folder import PathLike, RunFolder
 from psistar.app.runs.loading import Run
 from psistar.app.runs.outcome import Outcome
+from psistar.deep.training.spec import ROLES
 from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
 
-RECIPE = ("env", "env_kwargs", "method", "learner", "cloning", "budget", "reward")
+RECIPE = ("env", "env_kwargs", *ROLES, "budget", "reward")
 """Seeds of one experiment agree on these settings, and on their demonstrations."""
-MOST_DIFFERENCES = 2
+MAX_DIFFERENCES = 2
 """Groups that differ in more settings than this are named after their runs."""
 
 
@@ -34,12 +35,8 @@ class Record:
     settings: dict[str, Any]
     outcome: Outcome
     rows: list[dict[str, Any]]
-
-    @classmethod
-    def read(cls, name: str, folder: RunFolder) -> "Record":
-        settings = folder.read_settings()
-        outcome = Outcome(**result) if (result := folder.read_result()) else Outcome(None, 0, 0.0)
-        return cls(name, folder, settings, outcome, folder.read_metrics())
+    has_secrets: bool
+    """Whether any of the task's arguments was hidden in `settings`."""
 
     @cached_property
     def demos(self) -> Demos | None:
@@ -74,7 +71,7 @@ class Record:
         return math.inf if distance is None else distance, math.inf if earned is None else -earned
 
     def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
-        """The steps of the checks that measured something, and its values."""
+        """The steps of the evaluations that measured something, and its values."""
         pairs = np.array([(row["steps"], row.get(metric)) for row in self.rows], float).reshape(-1, 2)
         steps, values = pairs[np.isfinite(pairs[:, 1])].T
         return steps, values
@@ -94,7 +91,7 @@ class Group:
         return sorted(self.runs, key=Record.badness)[len(self.runs) // 2]
 
 
-def read_runs(runs: Iterable[Run | PathLike]) -> list[Record]:
+def read_runs(runs: Iterable[Run | PathLike], secrets: Secrets | None = None) -> list[Record]:
     folders: dict[Path, RunFolder] = {}
     for run in runs:
         if (path := run.path if isinstance(run, Run) else run) is None:
@@ -103,7 +100,13 @@ def read_runs(runs: Iterable[Run | PathLike]) -> list[Record]:
         folders.setdefault(folder.path.resolve(), folder)
     if not folders:
         raise InputError("there is nothing to report on. Name one run's folder, or several.")
-    return [Record.read(_name(path, folders), folder) for path, folder in folders.items()]
+    records, secrets = [], secrets or Secrets()
+    for path, folder in folders.items():
+        settings = folder.read_settings()
+        shown = {key: secrets.shown(value) for key, value in settings["env_kwargs"].items()}
+        about = settings | {"env_kwargs": shown}, Outcome.read(folder), folder.read_metrics()
+        records.append(Record(_name(path, folders), folder, *about, shown != settings["env_kwargs"]))
+    return records
 
 
 def fingerprint(records: Iterable[Record]) -> str:
@@ -176,9 +179,9 @@ def _label(group: Group, groups: list[Group]) -> str:
     ]
     own = flatten(run.settings)
     differences = [
-        f"{key.removeprefix('budget.')}={setting(value)}"
+        f"{as_flag(key, run.settings)}={setting(value)}"
         for key, value in own.items()
         if (key.partition(".")[0] in RECIPE or key in ("demos.episodes", "demos.rows", "demos.file"))
         and any(rival.get(key, value) != value for rival in rivals)
     ]
-    return ", ".join([method, *differences]) if len(differences) <= MOST_DIFFERENCES else method
+    return ", ".join([method, *differences]) if len(differences) <= MAX_DIFFERENCES else method

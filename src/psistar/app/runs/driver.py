@@ -8,16 +8,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from psistar.app.runs.folder import RunFolder
-from psistar.app.runs.loading import Run, save_policy
+from psistar.app.runs.loading import Run
 from psistar.app.runs.outcome import Outcome
 from psistar.app.runs.progress import progress_line
 from psistar.app.runs.storage import write_json, write_snapshot
-from psistar.deep.rewards.airl import AIRL
-from psistar.deep.core.arrays import named_arrays
-from psistar.deep.rewards.saved import LearnedReward
-from psistar.deep.data.rollout import as_demos
-from psistar.deep.core.snapshot import Snapshot
-from psistar.deep.training.training import Training
+from psistar.app.runs.tensorboard import TensorBoardLog
+from psistar.deep.envs.episodes import as_demos
+from psistar.deep.policies.serialization import policy_snapshot
+from psistar.deep.training.training import Progress, Training
 from psistar.demos import save_demos
 from psistar.errors import TrainingError
 
@@ -36,101 +34,104 @@ class Saver:
     """Keeps a folder in step with a training."""
 
     def __init__(self, training: Training, folder: RunFolder, settings: dict[str, Any]) -> None:
-        self._training, self._folder = training, folder
+        self._training, self._folder, self._settings = training, folder, settings
         self._saved_policy: Any = None
         self._saved_episodes: Any = None
-        self._checkpointed_at = -CHECKPOINT_SECONDS
-        self._board = None
-        if settings.get("tensorboard"):
-            from psistar.app.runs.tensorboard import TensorBoardLog
+        self._checkpointed_at = time.monotonic()
+        self._board = TensorBoardLog(folder.tensorboard) if settings.get("tensorboard") else None
 
-            self._board = TensorBoardLog(folder.tensorboard)
+    def keep_up(self, progress: Progress) -> None:
+        # The clone is saved before the task is first played, which is when a faulty one fails.
+        cloned = not (self._training.rows or self._training.algorithm.cloning)
+        if cloned or time.monotonic() - self._checkpointed_at > CHECKPOINT_SECONDS:
+            self.save_everything()
+        elif progress.row:
+            self._save_results()
 
-    def save_results(self) -> None:
+    def save_everything(self) -> None:
+        snapshot = self._training.snapshot()
+        self._folder.write_checkpoint(snapshot._replace(facts=snapshot.facts | {"settings": self._settings}))
+        self._save_results()
+        self._checkpointed_at = time.monotonic()
+
+    def _save_results(self) -> None:
         training, folder = self._training, self._folder
-        write_json(folder.result, vars(Outcome.of(training)))
-        if reward := _reward(training):
-            write_snapshot(folder.reward, Snapshot({}, named_arrays(reward)))
+        if reward := training.algorithm.learned_reward():
+            write_snapshot(folder.reward, reward.snapshot())
         if training.policy is not self._saved_policy:
-            save_policy(training.policy, folder.policy)
+            write_snapshot(folder.policy, policy_snapshot(training.policy))
             self._saved_policy = training.policy
-        played = training.judge.best_episodes if training.judge and training.problem.demos else None
-        if played and played is not self._saved_episodes:
+        played = training.selector.best_episodes
+        if training.problem.demos and played and played is not self._saved_episodes:
             save_demos(as_demos(played, rewards=False), folder.played, overwrite=True)
             self._saved_episodes = played
         folder.write_metrics(training.rows)
         if self._board:
             self._board.write(training.rows)
+        if training.stopped:
+            self._save_labels()
+        write_json(folder.result, vars(Outcome.of(training)))  # last, since it says that the run has ended
 
-    def save_labels(self) -> None:
-        if self._training.labeller and (labels := self._training.labeller.demos()):
+    def _save_labels(self) -> None:
+        if labels := self._training.algorithm.labels():
             save_demos(labels, self._folder.labels, overwrite=True)
 
-    def checkpoint(self, force: bool = False) -> None:
-        if self._training.loop and (force or time.monotonic() - self._checkpointed_at > CHECKPOINT_SECONDS):
-            self._folder.write_checkpoint(self._training.snapshot())
-            self._checkpointed_at = time.monotonic()
+    def close(self) -> None:
+        """Labels cost the expert's time, so they are kept however the run ends."""
+        if not self._training.stopped:
+            self._save_labels()
+        if self._board:
+            self._board.close()
 
 
 def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None, show: bool) -> Run:
     """Train to the end, or to a signal."""
     saver = Saver(training, folder, settings) if folder else None
     try:
-        with _deferred_signals(training) as signals, progress_line(training, show) as refresh:
+        with _deferred_signals() as signals, progress_line(training, show) as refresh:
             for progress in training:
                 refresh()
-                if saver and (progress.row or not training.rows):
-                    saver.save_results()
                 if signals:
                     training.stopped = "interrupted"
                     break
                 if saver:
-                    saver.checkpoint()
+                    saver.keep_up(progress)
             if saver:
-                saver.checkpoint(force=True)
-                saver.save_results()
+                saver.save_everything()
     except (TrainingError, OSError) as error:
         if folder and (folder.checkpoint.exists() or folder.previous_checkpoint.exists()):
+            old = "" if folder.home is folder else f"The old run in {folder.home.path} is as it was. "
             raise TrainingError(
-                f"{error}\nThe best policy and the last good checkpoint are in {folder.path}. "
+                f"{error}\n{old}The best policy and the last good checkpoint are in {folder.path}. "
                 f"When the cause is gone, go on with: psistar resume {folder.path}"
             ) from error
         raise
     finally:
         if saver:
-            saver.save_labels()
+            saver.close()
+    path = (folder if training.stopped == "interrupted" else folder.home).path if folder else None
     run = Run(
         training.policy,
         Outcome.of(training),
         training.rows,
         settings,
-        folder.path if folder else None,
-        _reward(training),
+        path,
+        training.algorithm.learned_reward(),
     )
     if signals:
         raise Interrupted(run, signals[0])
     return run
 
 
-def _reward(training: Training) -> LearnedReward | None:
-    return (
-        LearnedReward.of(training.loop)
-        if training.loop and isinstance(training.recipe.method, AIRL)
-        else None
-    )
-
-
 @contextmanager
-def _deferred_signals(training: Training) -> Iterator[list[int]]:
-    """Note a first Ctrl-C or SIGTERM, so that the round can end and be saved. Another Ctrl-C acts at once."""
+def _deferred_signals() -> Iterator[list[int]]:
+    """Note Ctrl-C or SIGTERM, so that the iteration can end and be saved. A second Ctrl-C acts at once."""
     received: list[int] = []
 
     def note(number: int, frame: Any) -> None:
         if received and number == signal.SIGINT:
             raise KeyboardInterrupt
         received.append(number)
-        if training.loop is None:  # cloning has no rounds, so it is cut short
-            training.clock.run_out()
 
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
     before = {number: signal.signal(number, note) for number in numbers}

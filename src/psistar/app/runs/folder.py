@@ -5,17 +5,21 @@ import logging
 import math
 import os
 import shutil
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from psistar.app.runs.storage import Damaged, read_json, read_snapshot, write_snapshot
+from psistar.app.runs.migrations import migrated_checkpoint, migrated_policy, migrated_settings
+from psistar.app.runs.storage import Damaged, if_whole, read_json, read_snapshot, write_snapshot
 from psistar.deep.core.snapshot import Snapshot
 from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
 from psistar.files import held_alone, replacing
 
-FORMAT = 2
+FORMAT = 3
+PENDING = "pending-overwrite"
+"""The folder, inside a run's own, of the run that is to replace it."""
 
 PathLike = str | os.PathLike[str]
 
@@ -37,6 +41,15 @@ class RunFolder:
         self.report = self.path / "report.html"
         self.tensorboard = self.path / "tensorboard"
 
+    @property
+    def home(self) -> "RunFolder":
+        """Where this run will lie once it has ended."""
+        return RunFolder(self.path.parent) if self.path.name == PENDING else self
+
+    @property
+    def pending(self) -> "RunFolder":
+        return RunFolder(self.path / PENDING)
+
     def _contents(self) -> list[Path]:
         """Those of a run's own files that exist, with the settings last."""
         own = [path for path in vars(self).values() if path != self.path and path.exists()]
@@ -54,7 +67,7 @@ class RunFolder:
             is_run = False
         if not is_run:
             raise InputError(f"{contents[0]} exists, and a run would replace it. Choose another --out.")
-        if self.begun and not overwrite:
+        if (self.begun or self.pending.begun) and not overwrite:
             raise InputError(
                 f"{self.path} already holds a run. Go on with `psistar resume {self.path}`, "
                 "choose another --out, or pass --overwrite."
@@ -64,8 +77,27 @@ class RunFolder:
         for path in self._contents():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
 
-    def writing(self, wait: bool = False) -> AbstractContextManager[None]:
-        return held_alone(self.path, wait)
+    @contextmanager
+    def writing(self, wait: bool = False) -> Iterator[None]:
+        with held_alone(self.home.path, wait):
+            self.home._take_over()
+            yield
+            self.home._take_over()
+
+    def _take_over(self) -> None:
+        """A pending run that has ended replaces this one. If that is cut short, the next writer goes on."""
+        new = self.pending
+        if not new.finished:
+            return
+        if new.settings.exists():  # they move first and the result last, which shows how far it has got
+            self.clear()
+        for path in sorted(new._contents(), key=lambda path: (path != new.settings, path == new.result)):
+            path.replace(self.path / path.name)
+        shutil.rmtree(new.path, ignore_errors=True)
+
+    @property
+    def finished(self) -> bool:
+        return (if_whole(read_json, self.result) or {}).get("stopped") not in (None, "interrupted")
 
     @property
     def begun(self) -> bool:
@@ -82,7 +114,7 @@ class RunFolder:
             raise InputError(
                 f"{self.path} has run format {version}, and this psistar reads 1 to {FORMAT}. Upgrade it."
             )
-        return _from_format_1(settings) if version == 1 else settings
+        return migrated_settings(settings)
 
     def read_result(self) -> dict[str, Any] | None:
         return read_json(self.result) if self.result.exists() else None
@@ -96,7 +128,7 @@ class RunFolder:
         try:
             return [json.loads(line) for line in text.split("\n")[:-1] if line.strip()]
         except ValueError as error:
-            raise Damaged(f"{self.metrics} is damaged ({error}). Restore it from a copy.") from error
+            raise Damaged(self.metrics, error) from error
 
     def write_metrics(self, rows: list[dict[str, Any]]) -> None:
         with replacing(self.metrics) as draft:
@@ -110,6 +142,10 @@ class RunFolder:
 
     def read_checkpoint(self) -> Snapshot | None:
         """The last whole checkpoint, or None if none was ever written."""
+        snapshot = self._last_whole_checkpoint()
+        return snapshot and migrated_checkpoint(snapshot, if_whole(read_policy, self.policy))
+
+    def _last_whole_checkpoint(self) -> Snapshot | None:
         if not self.previous_checkpoint.exists():
             return read_snapshot(self.checkpoint) if self.checkpoint.exists() else None
         try:
@@ -122,13 +158,8 @@ class RunFolder:
         return snapshot
 
 
-def _from_format_1(settings: dict[str, Any]) -> dict[str, Any]:
-    """Those runs had no teacher and no limit on SAC's spread, and go on so."""
-    added: dict[str, Any] = {
-        "bc": {"teacher": False},
-        "cloning": {"teacher": False},
-        "sac": {"most_std": 3.0},
-    }
-    for part in filter(None, map(settings.get, ("method", "learner", "cloning"))):
-        part["settings"] |= added.get(part["name"], {})
-    return settings | {"format": 2}
+def read_policy(path: Path) -> Snapshot:
+    snapshot = migrated_policy(read_snapshot(path))
+    if "architecture" not in snapshot.facts or "uses_actions" in snapshot.facts:
+        raise InputError(f"{path} is not a policy. Give a run's folder, or its policy.safetensors.")
+    return snapshot

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.folder import PathLike, RunFolder, read_policy
+from psistar.app.runs.migrations import migrated_reward
 from psistar.app.runs.outcome import Outcome
 from psistar.app.runs.settings import Stored
-from psistar.app.runs.storage import read_json, read_snapshot, write_snapshot
-from psistar.deep.core.arrays import named_arrays
-from psistar.deep.policies.policy import Policy
-from psistar.deep.rewards.saved import LearnedReward
-from psistar.deep.core.snapshot import Snapshot
+from psistar.app.runs.storage import read_snapshot
 from psistar.deep.core.usercode import Code
+from psistar.deep.policies.policy import Policy
+from psistar.deep.policies.serialization import restored_policy
+from psistar.deep.rewards.saved import LearnedReward
 from psistar.errors import InputError
 
 NOT_A_REWARD = {
@@ -51,36 +51,29 @@ class Run:
         return f"<Run of {self.settings['method']['name']}. {self.outcome}>"
 
 
-def save_policy(policy: Policy, path: Path) -> None:
-    write_snapshot(path, Snapshot(policy.describe(), named_arrays(policy)))
-
-
 def load_policy(run: PathLike, network: Code = None, trust: bool = False) -> Policy:
     """The policy of a run folder, or of a policy.safetensors. `network` is your own factory, if any."""
     folder = RunFolder(run)
     if folder.path.is_file():
-        return Policy.rebuild(*read_snapshot(folder.path), network)
+        return restored_policy(read_policy(folder.path), network)
     stored = Stored(folder, trust)
     if not folder.policy.exists():
-        raise InputError(f"{run} was stopped before it had a policy. Go on with `psistar resume {run}`.")
-    named = (stored.values["learner"] or stored.values["method"])["settings"].get("network")
-    if network is None and isinstance(named, str):
-        stored.vouch(network := named)
-    return Policy.rebuild(*read_snapshot(folder.policy), network)
+        raise InputError(f"{run} has no policy. `psistar resume {run}` goes on with the run, or rebuilds it.")
+    return restored_policy(read_policy(folder.policy), stored.network("learner", network))
 
 
 def load_reward(run: PathLike, network: Code = None, trust: bool = False) -> LearnedReward:
     """An AIRL run's reward: call it on observations, or `.wrap(env)` a Gymnasium environment in it."""
-    stored = Stored(RunFolder(run), trust)
+    stored = Stored(folder := RunFolder(run), trust)
     name = stored.values["method"]["name"]
-    if name != "airl":
+    if not (stored.values["learns_reward"] or folder.reward.exists()):
         why = NOT_A_REWARD.get(name, "it learns no reward")
         raise InputError(f"{run} is a {name} run, and {why}. Train with --method airl to get one.")
-    description, arrays = (
-        read_snapshot(stored.folder.policy).facts,
-        read_snapshot(stored.folder.reward).arrays,
-    )
-    return LearnedReward.rebuild(stored.part("method", network=network), description, arrays)
+    if not folder.reward.exists():
+        raise InputError(f"{run} has no reward. `psistar resume {run}` goes on with the run, or rebuilds it.")
+    if not (snapshot := read_snapshot(folder.reward)).facts:
+        snapshot = migrated_reward(snapshot, read_policy(folder.policy), stored.values["method"]["settings"])
+    return LearnedReward.restored(snapshot, stored.network("method", network))
 
 
 def load_run(run: PathLike, network: Code = None, trust: bool = False) -> Run:
@@ -89,6 +82,4 @@ def load_run(run: PathLike, network: Code = None, trust: bool = False) -> Run:
     settings, policy = folder.read_settings(), load_policy(run, network, trust)
     own_reward = settings["method"]["settings"].get("network") is not None
     reward = load_reward(run, trust=trust) if folder.reward.exists() and not own_reward else None
-    return Run(
-        policy, Outcome(**read_json(folder.result)), folder.read_metrics(), settings, folder.path, reward
-    )
+    return Run(policy, Outcome.read(folder), folder.read_metrics(), settings, folder.path, reward)

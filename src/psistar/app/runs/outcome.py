@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from psistar.app.runs.folder import RunFolder
 from psistar.deep.evaluation.distance import CLOSE, POOR
 from psistar.deep.training.training import Training
 
@@ -28,9 +29,9 @@ class Outcome:
     distance: float | None = None
     """The saved policy's distance from the expert's occupancy."""
     task_return: float | None = None
-    """Its return in that check. In imitation this played no part."""
+    """Its return in that evaluation. In imitation this played no part."""
     policy_steps: int | None = None
-    """When it was found. None if no policy could be checked."""
+    """When it was found. None if no policy could be evaluated."""
     queries: int | None = None
 
     @classmethod
@@ -43,8 +44,12 @@ class Outcome:
             best.distance if best and training.problem.demos else None,
             best.task_return if best and math.isfinite(best.task_return) else None,
             best.steps if best else None,
-            training.labeller.queries if training.labeller else None,
+            training.algorithm.queries,
         )
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> "Outcome":
+        return cls(**result) if (result := folder.read_result()) else cls(None, 0, 0.0)
 
     @property
     def match(self) -> str | None:
@@ -57,7 +62,7 @@ class Outcome:
         if self.policy_steps is None:
             return "The policy is unchecked: there was no task to play it on, or no room in the budget."
         if self.distance is None:
-            return f"The saved policy returned {self.task_return or 0:,.1f} in its check."
+            return f"The saved policy returned {self.task_return or 0:,.1f} in its evaluation."
         distance = f"occupancy distance {self.distance:.3f}; under {CLOSE} is close"
         return {
             "close": f"The policy matches the expert closely ({distance}).",

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 from psistar.app.runs.folder import PathLike, RunFolder
 from psistar.app.runs.loading import load_policy
 from psistar.app.runs.settings import Stored
+from psistar.deep.data.problem import Problem
 from psistar.deep.evaluation.distance import OccupancyDistance
 from psistar.deep.evaluation.evaluate import EVALUATION_SEED, Returns, play_task
-from psistar.deep.data.problem import Problem
 
 
 class Score(NamedTuple):
@@ -41,6 +41,7 @@ def score_run(
     with closing(stored.task(env, env_kwargs)) as task:
         played, distance = play_task(policy, task, episodes, seed), None
         if stored.folder.demos.exists():
-            reference = OccupancyDistance(Problem.of(stored.folder.read_demos(), task))
+            demos = task.conform(stored.folder.read_demos())
+            reference = OccupancyDistance(demos, Problem.of(demos, task))
             distance = reference.compare([episode.cut(reference.horizon) for episode in played]).distance
     return Score(Returns.of(played), distance)

@@ -1,4 +1,4 @@
-"""A run's resolved settings as JSON, and back."""
+"""A run's resolved spec as `settings.json`, and back."""
 
 import ast
 import contextlib
@@ -11,55 +11,66 @@ import os
 import platform
 import sys
 import sysconfig
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from psistar.app.runs.folder import FORMAT, RunFolder
-from psistar.deep.training.spec import PARTS, name_of
-from psistar.deep.envs.task import EnvLike, Task
-from psistar.deep.training.training import Training
+from psistar.deep.core.settings import Settings
 from psistar.deep.core.usercode import Code, names_code, search_working_directory
+from psistar.deep.data.source import Source
+from psistar.deep.envs.task import EnvLike, Task
+from psistar.deep.training.presets import PARTS, name_of
+from psistar.deep.training.spec import ROLES, RunSpec
+from psistar.deep.training.training import Training
 from psistar.demos import Demos
 from psistar.errors import InputError
 
 LIBRARIES = ("psistar", "jax", "jaxlib", "equinox", "optax", "gymnasium", "mujoco", "numpy")
+PLAIN = ("seed", "preset", "state_only", "random_steps")
 LITERAL = "python_literal"
 OBJECT = "python_object"
 """The key that stands for a value which only the program that started the run can supply."""
 
 
-def describe(training: Training, source: Path | None, reward: Any) -> dict[str, Any]:
-    problem, recipe, task = training.problem, training.recipe, training.problem.task
+def describe(training: Training) -> dict[str, Any]:
+    spec, demos = training.spec, training.problem.demos
     settings = {
         "format": FORMAT,
-        "env": task and (task.id or {OBJECT: "an environment"}),
-        "env_kwargs": {key: _as_json(value) for key, value in task.kwargs.items()} if task else {},
-        "seed": recipe.seed,
-        "wander_steps": problem.steps,
-        **{role: _describe_part(getattr(recipe, role)) for role in ("method", "learner", "cloning")},
-        "budget": vars(training.budget),
-        "reward": str(Path(reward).resolve()) if isinstance(reward, str | os.PathLike) else reward,
-        "demos": problem.demos and _describe_demos(problem.demos, source),
+        "env": spec.env if isinstance(spec.env, str | None) else {OBJECT: "an environment"},
+        "env_kwargs": {key: _as_json(value) for key, value in spec.env_kwargs.items()},
+        **{name: getattr(spec, name) for name in PLAIN},
+        **{role: _describe_part(getattr(spec, role)) for role in ROLES},
+        "budget": budget_of(spec),
+        "source": vars(spec.source),
+        "reward": Path(spec.reward) if isinstance(spec.reward, str) else spec.reward,
+        "learns_reward": training.algorithm.learned_reward() is not None,
+        "demos": demos and _describe_demos(demos, spec.demos),
         "versions": {"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in LIBRARIES},
     }
     return json.loads(json.dumps(settings, default=_plain))
 
 
+def budget_of(spec: RunSpec) -> dict[str, Any]:
+    return {"steps": spec.steps, "seconds": spec.seconds, "stop_early": spec.stop_early}
+
+
 def _describe_part(part: Any) -> dict[str, Any] | None:
-    if part is None:
-        return None
     fields = dataclasses.fields(part) if dataclasses.is_dataclass(part) else ()
-    return {"name": name_of(part), "settings": {field.name: getattr(part, field.name) for field in fields}}
+    settings = {field.name: getattr(part, field.name) for field in fields}
+    return {"name": name_of(part), "settings": settings} if part else None
 
 
-def _describe_demos(demos: Demos, source: Path | None) -> dict[str, Any]:
+def _describe_demos(demos: Demos, given: Any) -> dict[str, Any]:
+    source = Path(given).expanduser() if isinstance(given, str | os.PathLike) else None
+    source = source if source and source.exists() else None
     episodes = demos.episodes
     return {
         "sha256": demos.digest(),
-        "file": source and str(source.resolve()),
+        "file": source,
         "file_sha256": source and file_hash(source),
         "rows": len(demos),
         "episodes": len(episodes) if episodes else None,
@@ -78,7 +89,7 @@ def _as_json(value: Any) -> Any:
     with contextlib.suppress(ValueError, SyntaxError):
         ast.literal_eval(repr(value))
         return {LITERAL: repr(value)}
-    return _plain(value)
+    return _as_object(value)
 
 
 def _from_json(value: Any) -> Any:
@@ -88,6 +99,12 @@ def _from_json(value: Any) -> Any:
 def _plain(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, os.PathLike):
+        return str(Path(value).expanduser().resolve())
+    return _as_object(value)
+
+
+def _as_object(value: Any) -> dict[str, str]:
     return {OBJECT: getattr(value, "__qualname__", type(value).__qualname__)}
 
 
@@ -106,19 +123,37 @@ class Stored:
     def __init__(self, folder: RunFolder, trust: bool = False) -> None:
         self.folder, self.values, self.trust = folder, folder.read_settings(), trust
 
-    def part(self, role: str, **given: Any) -> Any:
-        """The method, learner or cloning settings, with any `given` values in place of the stored ones."""
-        stored = self.values[role]
-        if stored is None:
+    def spec(self, given: RunSpec) -> RunSpec:
+        """The run's own, with the budget and the Python objects of `given`."""
+        values, budget = self.values, self.values["budget"]
+        if _holds_object(values["reward"]):
+            raise InputError("this run got its reward as a Python object, so it cannot be resumed.")
+        if not given.open_ended:  # a run that stopped early only for want of a budget now has one
+            asked = budget["stop_early"] and any((budget["steps"], budget["seconds"]))
+            budget = budget_of(given) | {"stop_early": asked}
+        env, kwargs = self.task_arguments(given.env, given.env_kwargs) if values["env"] else (None, {})
+        return RunSpec(
+            env=env,
+            env_kwargs=kwargs,
+            reward=values["reward"],
+            source=Source(**values["source"]),
+            **{name: values[name] for name in PLAIN},
+            **{role: self._part(role, getattr(given, role)) for role in ROLES},
+            **budget,
+        )
+
+    def _part(self, role: str, given: Any) -> Any:
+        if (stored := self.values[role]) is None:
             return None
-        given = {name: value for name, value in given.items() if value is not None}
-        kind, values = PARTS.get(stored["name"]), stored["settings"] | given
+        kind, values = PARTS.get(stored["name"]), stored["settings"]
+        if given is not None:  # its defaults were resolved when the run began
+            return given.filled(**values) if isinstance(given, Settings) else given
         if kind is None or _holds_object(values):
             raise InputError(
                 f"this run's {role} holds Python objects. Pass it again: psistar.resume(run, {role}=...)."
             )
         for field in dataclasses.fields(kind):
-            if field.type == Code and field.name not in given:
+            if field.type == Code:
                 self.vouch(values.get(field.name))
         try:
             return kind(**values)
@@ -127,23 +162,36 @@ class Stored:
                 f"{self.folder.settings} does not fit this psistar ({error}). Upgrade it."
             ) from error
 
-    def task(self, env: EnvLike | None = None, kwargs: dict[str, Any] | None = None) -> Task:
-        """The run's task, or `env` in its place."""
+    def task(self, env: EnvLike | None = None, kwargs: Mapping[str, Any] | None = None) -> Task:
+        return Task(*self.task_arguments(env, kwargs or {}))
+
+    def task_arguments(
+        self, env: EnvLike | None, kwargs: Mapping[str, Any]
+    ) -> tuple[EnvLike, dict[str, Any]]:
+        """The run's task and its keyword arguments, or `env` in its place."""
         stored = self.values["env"]
-        if isinstance(stored, str) and env not in (None, stored):
-            return Task(env, kwargs)
-        merged = {key: _from_json(value) for key, value in self.values["env_kwargs"].items()} | (kwargs or {})
-        if env is not None and not _holds_object(merged):
-            return Task(env, merged)
+        if isinstance(stored, str) and env is not None and env != stored:
+            return env, dict(kwargs)
+        merged = {key: _from_json(value) for key, value in self.values["env_kwargs"].items()} | dict(kwargs)
         if _holds_object(merged):
             raise InputError(
                 f"{self.folder.path} gave its task Python objects. Pass them again as env_kwargs=."
             )
+        if env is not None:
+            return env, merged
         if not isinstance(stored, str):
             cause = "was trained without a task" if stored is None else "got its task as a Python object"
             raise InputError(f"{self.folder.path} {cause}. Name the task with --env (env= in Python).")
         self.vouch(stored)
-        return Task(stored, merged)
+        return stored, merged
+
+    def network(self, role: str, given: Code) -> Code:
+        """The factory that is given, or else the one that the role's settings name."""
+        named = (self.values[role] or self.values["method"])["settings"].get("network")
+        if given is None and isinstance(named, str):
+            self.vouch(named)
+            return named
+        return given
 
     def vouch(self, name: Any) -> None:
         """A run may come from anyone, so it may not call a library's function, or code shipped in it."""

@@ -2,8 +2,9 @@
 
 import json
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import safetensors
@@ -13,9 +14,16 @@ from psistar.deep.core.snapshot import Snapshot
 from psistar.errors import InputError
 from psistar.files import replacing
 
+Content = TypeVar("Content")
+
 
 class Damaged(InputError):
     """A file of a run that cannot be read."""
+
+    def __init__(self, path: Path, cause: object) -> None:
+        rebuilt = not path.name.startswith("checkpoint") and (path.parent / "checkpoint.safetensors").exists()
+        fix = f"Rebuild it with: psistar resume {path.parent}" if rebuilt else "Restore it from a copy."
+        super().__init__(f"{path} is damaged ({cause}). {fix}")
 
 
 def write_snapshot(path: Path, snapshot: Snapshot) -> None:
@@ -36,7 +44,7 @@ def read_snapshot(path: Path) -> Snapshot:
         cause = "its checksum is wrong"
     except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
         cause = str(error)
-    raise Damaged(f"{path} is damaged ({cause}). Restore it from a copy.")
+    raise Damaged(path, cause)
 
 
 def write_json(path: Path, value: Any) -> None:
@@ -48,7 +56,14 @@ def read_json(path: Path) -> Any:
     try:
         return json.loads(path.read_bytes())
     except ValueError as error:
-        raise Damaged(f"{path} is damaged ({error}). Restore it from a copy.") from error
+        raise Damaged(path, error) from error
+
+
+def if_whole(read: Callable[[Path], Content], path: Path) -> Content | None:
+    try:
+        return read(path)
+    except (InputError, OSError):
+        return None
 
 
 def _checksum(facts: str, arrays: dict[str, np.ndarray]) -> int:

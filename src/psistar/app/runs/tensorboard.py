@@ -21,3 +21,6 @@ class TensorBoardLog:
                     self._writer.add_scalar(name, float(value), row["steps"])
         self._written = len(rows)
         self._writer.flush()
+
+    def close(self) -> None:
+        self._writer.close()

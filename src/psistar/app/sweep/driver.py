@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from psistar.app.report import write_page
+from psistar.app.report.formatting import Secrets
 from psistar.app.report.runs import read_runs
 from psistar.app.runs.folder import PathLike, RunFolder
 from psistar.app.runs.settings import file_hash
@@ -52,7 +53,7 @@ def sweep(
         out: The folder for the runs, the CSV files and the report.
         scheduler: The address of a Dask scheduler. By default the runs share this machine's cores.
         jobs: Runs at once on this machine. By default one for each core.
-        episodes: New episodes that each finished policy is judged on.
+        episodes: New episodes that each finished policy is evaluated on.
         progress: Say how each run ends.
     """
     if episodes < 1 or (jobs is not None and (jobs < 1 or scheduler)):
@@ -66,13 +67,18 @@ def sweep(
     _claim(out)
     folders = {cell.name: RunFolder(out / "runs" / cell.name) for cell in runs}
     say = functools.partial(print, file=sys.stderr) if progress else lambda text: None
-    at_once = min(
-        jobs or cores(), len(runs)
-    )  # by the whole grid, so that a resumed run gets the same threads
+    # By the whole grid, so that a resumed run gets the same threads.
+    at_once = min(jobs or cores(), len(runs))
     with held_alone(out):
         failures = _learned_from_other_data(runs, folders)
         waiting = [
-            Job(str(folders[cell.name].path), ["train", *cell.arguments], episodes)
+            Job.of(
+                folders[cell.name].path,
+                cell.spec,
+                cell.machine,
+                cell.settings.get("tensorboard", False),
+                episodes,
+            )
             for cell in runs
             if cell.name not in failures and evaluation_of(folders[cell.name], episodes) is None
         ]
@@ -90,7 +96,9 @@ def sweep(
         _write_csv(out / SUMMARY, [standing.as_row() for standing in standings], varying(runs))
         _write_csv(out / RUNS, _run_rows(runs, evaluations, failures), varying(runs))
         if finished := [folder.path for name, folder in folders.items() if name in evaluations]:
-            write_page(read_runs(finished), out / REPORT, ranking=(as_table(standings), FOOTNOTE))
+            secrets = Secrets()  # one for both, so that a value has one number on the page
+            records, table = read_runs(finished, secrets), as_table(standings, secrets.shown)
+            write_page(records, out / REPORT, ranking=(table, FOOTNOTE))
         else:
             (out / REPORT).unlink(missing_ok=True)
     return Sweep(out, standings, failures)
@@ -120,7 +128,7 @@ def _claim(out: Path) -> None:
 def _learned_from_other_data(runs: Sequence[Cell], folders: dict[str, RunFolder]) -> dict[str, str]:
     hash_of, stale = functools.cache(file_hash), {}
     for cell in runs:
-        folder, source = folders[cell.name], Path(cell.arguments[0])
+        folder, source = folders[cell.name], Path(cell.spec.demos)
         try:
             used = folder.begun and source.exists() and folder.read_settings()["demos"]["file_sha256"]
         except InputError as error:
@@ -139,7 +147,7 @@ def _run_rows(
         evaluation = evaluations.get(cell.name, {})
         rows.append(
             {"run": cell.name, **cell.settings}
-            | {"seed": cell.seed, "distance": evaluation.get("distance")}
+            | {"seed": cell.spec.seed, "distance": evaluation.get("distance")}
             | {"task_return": evaluation.get("mean_return")}
             | {f"run_{key}": evaluation.get("of", {}).get(key) for key in ("steps", "seconds", "stopped")}
             | {"error": failures.get(cell.name)}

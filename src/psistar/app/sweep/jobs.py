@@ -1,17 +1,17 @@
 """Carrying runs out: one code path over an executor, whose every task watches over one process."""
 
 import contextlib
-import json
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, as_completed
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, Any, NamedTuple, cast
 
 from psistar.deep.envs.workers import cores
 from psistar.demos.guards import require
@@ -28,10 +28,13 @@ _called_off = threading.Event()
 
 class Job(NamedTuple):
     folder: str
-    command: list[str]
-    """What follows `psistar`, without --out."""
-    episodes: int
-    """For the evaluation that follows training."""
+    orders: bytes
+    """Pickled, so that a cluster's worker need not import what they hold."""
+
+    @classmethod
+    def of(cls, folder: Path, spec: Any, machine: Any, tensorboard: bool, episodes: int) -> "Job":
+        """`episodes` are for the evaluation that follows training."""
+        return cls(str(folder), pickle.dumps((spec, machine, tensorboard, episodes)))
 
     @property
     def log(self) -> Path:
@@ -56,15 +59,20 @@ def carry_out(
         futures = {executor.submit(supervise, job, os.getcwd(), threads): job for job in jobs}
         try:
             for future in as_completed(futures):
-                error = future.exception()
-                yield (
-                    futures[future],
-                    Ending(f"{type(error).__name__}: {error}") if error else future.result(),
-                )
+                yield futures[future], _ending(future)
         finally:
             for future in futures:
                 future.cancel()
             _called_off.set()
+
+
+def _ending(future: Future[Ending]) -> Ending:
+    try:
+        return future.result()
+    except CancelledError:
+        return Ending("the scheduler was lost. Call the sweep again to go on.")
+    except Exception as error:
+        return Ending(f"{type(error).__name__}: {error}")
 
 
 @contextlib.contextmanager
@@ -84,15 +92,19 @@ def supervise(job: Job, directory: str, threads: int) -> Ending:
     """Run a job in a process of its own, so that a crash takes nothing else with it."""
     if not os.path.isdir(directory):
         return Ending(f"a worker cannot see {directory}. Start the sweep on shared storage.")
-    environment = os.environ | dict.fromkeys(THREAD_LIMITS, str(threads))
+    # JAX would take three quarters of a GPU's memory in each process.
+    environment = (
+        {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+        | dict(os.environ)
+        | dict.fromkeys(THREAD_LIMITS, str(threads))
+    )
     if threads == 1:  # else an update would run beside the simulator, on a second core
         environment["JAX_CPU_ENABLE_ASYNC_DISPATCH"] = "false"
-    command = [sys.executable, "-P", "-m", "psistar.app.cli.sweep_job", json.dumps(job)]
     job.log.parent.mkdir(parents=True, exist_ok=True)
     fresh, began = not Path(job.folder, "settings.json").exists(), time.monotonic()
     for _ in range(ATTEMPTS):
         with job.log.open("ab") as log:
-            start, status = log.tell(), _run(command, directory, environment, log.fileno())
+            start, status = log.tell(), _run(job, directory, environment, log.fileno())
         if status not in PRE_EMPTED or _called_off.is_set():
             break
         fresh = False
@@ -104,17 +116,14 @@ def supervise(job: Job, directory: str, threads: int) -> Ending:
     return Ending(next((line for line in reversed(lines) if line.startswith("psistar ")), lines[-1]))
 
 
-def _run(command: list[str], directory: str, environment: dict[str, str], log: int) -> int:
+def _run(job: Job, directory: str, environment: dict[str, str], log: int) -> int:
     """The process saves and exits when its input closes, as it does when this one is killed."""
+    command = [sys.executable, "-P", "-m", "psistar.app.cli.sweep_job", job.folder]
+    streams: dict[str, Any] = {"stdin": subprocess.PIPE, "stdout": log, "stderr": log, "bufsize": 0}
     with subprocess.Popen(
-        command,
-        cwd=directory,
-        env=environment,
-        stdin=subprocess.PIPE,
-        stdout=log,
-        stderr=log,
-        start_new_session=True,
+        command, cwd=directory, env=environment, start_new_session=True, **streams
     ) as process:
+        cast(IO[bytes], process.stdin).write(job.orders)
         while process.poll() is None and not _called_off.wait(0.02):
             pass
     return process.returncode

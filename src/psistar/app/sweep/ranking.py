@@ -55,9 +55,10 @@ class Standing(NamedTuple):
     task_return: dict[str, Estimate]
     """Shown, and never ranked by."""
 
-    @property
-    def label(self) -> str:
-        return ", ".join(f"{key}={value}" for key, value in self.settings.items()) or "all runs"
+    def label(self, shown: Callable[[Any], Any]) -> str:
+        given = self.settings.items()
+        pairs = (f"{key}={shown(value) if key.startswith('env_kwargs.') else value}" for key, value in given)
+        return ", ".join(pairs) or "all runs"
 
     def as_row(self) -> dict[str, Any]:
         figures = {
@@ -100,13 +101,13 @@ def varying(cells: Sequence[Cell]) -> list[str]:
     return [key for key in keys if len({repr(cell.settings.get(key)) for cell in cells}) > 1]
 
 
-def as_table(standings: Sequence[Standing]) -> list[list[str]]:
-    """A header, and then a row of text for each standing."""
+def as_table(standings: Sequence[Standing], shown: Callable[[Any], Any] = str) -> list[list[str]]:
+    """A header, and then a row of text for each standing. `shown` gives the task's arguments."""
     header = ["Rank", "Settings", "Seeds", "Distance, mean", "Distance, IQM", "Return*, mean", "Return*, IQM"]
     return [header] + [
         [
             str(each.rank or "–"),
-            each.label,
+            each.label(shown),
             f"{each.seeds} of {each.seeds + each.failed}" if each.failed else str(each.seeds),
             *(
                 figures[name].text(digits) if figures else "–"

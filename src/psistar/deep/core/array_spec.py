@@ -1,4 +1,4 @@
-"""What psistar needs to know of a space's leaf, in a form that is hashable and fits in JSON."""
+"""The shape and kind of one array of a space, in a form that is hashable and fits in JSON."""
 
 import math
 from dataclasses import dataclass

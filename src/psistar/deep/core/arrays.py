@@ -1,5 +1,6 @@
 """Helpers for code that is written once and runs on NumPy (to act) and on JAX (to learn)."""
 
+import itertools
 from typing import Any, TypeVar
 
 import equinox as eqx
@@ -10,6 +11,11 @@ from psistar.errors import TrainingError
 
 Array = Any
 """A NumPy array, a JAX array, or anything else with `__array_namespace__`."""
+
+Observations = dict[str, Any]
+"""A batch of observations: one array for each leaf of the space, by its path."""
+
+Metrics = dict[str, Array]
 
 Tree = TypeVar("Tree")
 
@@ -29,22 +35,18 @@ def clip(x: Array, low: Array, high: Array) -> Array:
     return xp.minimum(xp.maximum(x, low), high)
 
 
+def split_columns(columns: Array, sizes: tuple[int, ...]) -> list[Array]:
+    """(N, Σ sizes) as its blocks of columns."""
+    return [columns[:, start:stop] for start, stop in itertools.pairwise((0, *itertools.accumulate(sizes)))]
+
+
 def to_numpy(tree: Tree) -> Tree:
     """A copy on the host. It waits for any computation that is still filling the tree."""
     return jax.tree.map(lambda leaf: np.array(leaf) if eqx.is_array(leaf) else leaf, tree)
 
 
-def named_arrays(tree: Any) -> dict[str, np.ndarray]:
-    """The tree's arrays, keyed by their paths."""
-    found = jax.tree.leaves_with_path(eqx.filter(tree, eqx.is_array))
-    return {_name(path): np.asarray(leaf) for path, leaf in found}
-
-
-def with_arrays(tree: Tree, arrays: dict[str, np.ndarray]) -> Tree:
-    """The inverse of `named_arrays`: `tree` gives the structure."""
-    return jax.tree.map_with_path(
-        lambda path, leaf: arrays[_name(path)] if eqx.is_array(leaf) else leaf, tree
-    )
+def single_precision(array: np.ndarray) -> np.ndarray:
+    return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 
 
 def require_finite(networks: Any, metrics: dict[str, Any]) -> None:
@@ -53,7 +55,3 @@ def require_finite(networks: Any, metrics: dict[str, Any]) -> None:
     if broken or not all(np.isfinite(np.asarray(array)).all() for array in arrays):
         what = broken[0] if broken else "a network's weights"
         raise TrainingError(f"{what} stopped being finite. Try a lower learning rate.")
-
-
-def _name(path: Any) -> str:
-    return jax.tree_util.keystr(path, simple=True, separator=".")

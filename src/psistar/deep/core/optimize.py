@@ -5,6 +5,7 @@ from typing import Any, Generic, TypeVar
 
 import equinox as eqx
 import jax
+import jax.numpy as jnp
 import numpy as np
 import optax
 
@@ -22,7 +23,7 @@ class Optimized(eqx.Module, Generic[Model]):
 
     @classmethod
     def start(cls, model: Model, optimiser: optax.GradientTransformation) -> "Optimized[Model]":
-        # Adam's state is all zeros; making them in NumPy saves one compilation per shape.
+        """For an optimiser whose state starts at zero, as Adam's does. NumPy's zeros save compilations."""
         shapes = jax.eval_shape(optimiser.init, eqx.filter(model, eqx.is_inexact_array))
         return cls(model, jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), shapes))
 
@@ -49,14 +50,12 @@ def scan(step: Callable[[Carry, Any], tuple[Carry, Any]], carry: Carry, inputs: 
     return eqx.combine(arrays, rest), jax.tree.map(lambda output: output.mean(axis=0), outputs)
 
 
-def polyak(model: Model, goal: Model, share: float) -> Model:
-    """Polyak averaging."""
+def polyak(model: Model, goal: Model, tau: float) -> Model:
+    """Polyak averaging: θ ← θ + τ(θ_goal − θ)."""
     return jax.tree.map(
-        lambda old, new: old + share * (new - old) if eqx.is_inexact_array(old) else old, model, goal
+        lambda old, new: old + tau * (new - old) if eqx.is_inexact_array(old) else old, model, goal
     )
 
 
 def select(condition: Array, chosen: Model, otherwise: Model) -> Model:
-    return jax.tree.map(
-        lambda a, b: jax.numpy.where(condition, a, b) if eqx.is_array(a) else a, chosen, otherwise
-    )
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b) if eqx.is_array(a) else a, chosen, otherwise)

@@ -1,48 +1,98 @@
-"""The allowed range of every numeric setting, by its name."""
+"""Frozen dataclasses whose annotations carry their ranges, and whose defaults may adapt to a run."""
 
 import dataclasses
 import math
+import numbers
 from collections.abc import Callable
-from typing import Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, cast, get_args, get_origin
 
 import numpy as np
 
 from psistar.errors import InputError
 
-Range = tuple[Callable[[float], bool], str]
+Value = TypeVar("Value")
 
-POSITIVE: Range = (lambda x: 0 < x < math.inf, "above 0")
-NOT_NEGATIVE: Range = (lambda x: 0 <= x < math.inf, "0 or more")
-BELOW_ONE: Range = (lambda x: 0 <= x < 1, "at least 0 and below 1")
-FRACTION: Range = (lambda x: 0 <= x <= 1, "between 0 and 1")
 
-# Any setting that is not named here must be positive.
-RANGES = {
-    **dict.fromkeys(("discount", "validation", "smoothing"), BELOW_ONE),
-    **dict.fromkeys(("gae_lambda", "polyak"), FRACTION),
-    **dict.fromkeys(("entropy_weight", "cloning_weight", "weight_decay", "gradient_penalty"), NOT_NEGATIVE),
-    **dict.fromkeys(("entropy_bonus", "damping", "warmup", "seed", "least_steps"), NOT_NEGATIVE),
-}
+class Range(NamedTuple):
+    holds: Callable[[float], bool]
+    wanted: str
+
+
+_POSITIVE = Range(lambda x: 0 < x < math.inf, "above 0")
+_NOT_NEGATIVE = Range(lambda x: 0 <= x < math.inf, "0 or more")
+Positive = Annotated[float, _POSITIVE]
+Count = Annotated[int, _POSITIVE]
+NotNegative = Annotated[float, _NOT_NEGATIVE]
+Natural = Annotated[int, _NOT_NEGATIVE]
+BelowOne = Annotated[float, Range(lambda x: 0 <= x < 1, "at least 0 and below 1")]
+Fraction = Annotated[float, Range(lambda x: 0 <= x <= 1, "between 0 and 1")]
+
+
+class Auto(float):
+    """A default that a run may replace. Until then it is a number, so unresolved settings work too."""
+
+    def __repr__(self) -> str:
+        return f"auto({float(self):g})"
+
+
+def auto(usual: Value) -> Value:
+    return cast(Value, Auto(cast(float, usual)))
+
+
+class Context(NamedTuple):
+    """All that a default may depend on."""
+
+    actions: int = 1
+    """Entries of an action."""
+    pairs: int = 1
+    """Demonstrated rows that are learned from."""
+    augmentable: bool = False
+    """Whether a Gaussian process can be fitted to them."""
+    cloned: bool = True
+    """Whether the policy starts as a clone."""
+    task_reward: bool = False
+    """Whether the reward is the task's own, whose scale is unknown."""
 
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """Settings that refuse a value outside its range."""
+    """They refuse a value outside the range of its annotation. None stands for an `auto` default."""
 
     def __post_init__(self) -> None:
         for field in dataclasses.fields(self):
             value = getattr(self, field.name)
-            if get_origin(field.type) is tuple:
-                object.__setattr__(self, field.name, value := tuple(np.atleast_1d(value).tolist()))
-            if get_origin(field.type) is Literal and value not in get_args(field.type):
-                raise InputError(f"{field.name} must be one of {get_args(field.type)}, and is {value!r}.")
-            allowed, wanted = RANGES.get(field.name, POSITIVE)
-            for number in value if isinstance(value, tuple) else (value,):
-                if isinstance(number, bool) or not isinstance(number, int | float | np.number):
-                    continue
-                if not allowed(float(number)):
-                    raise InputError(f"{field.name} must be {wanted}, and is {value}.")
-                if field.type in (int, int | None) and number != int(number):
-                    raise InputError(f"{field.name} must be a whole number, and is {value}.")
-            if isinstance(value, float | np.number) and field.type in (int, int | None):
-                object.__setattr__(self, field.name, int(value))  # so that 1e5 is a count
+            if value is None and isinstance(field.default, Auto):
+                object.__setattr__(self, field.name, field.default)
+            elif not isinstance(value, Auto):
+                object.__setattr__(self, field.name, _checked(field.name, field.type, value))
+
+    def resolved(self, context: Context) -> Self:
+        """These settings as a run uses and records them, with no `auto` left."""
+        return self
+
+    def filled(self, **defaults: Any) -> Self:
+        """With these values wherever a setting is still `auto`."""
+        unset = {name: value for name, value in defaults.items() if isinstance(vars(self).get(name), Auto)}
+        return dataclasses.replace(self, **unset)
+
+
+def _checked(name: str, annotation: Any, value: Any) -> Any:
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if arguments[1:] == (type(None),):
+        return None if value is None else _checked(name, arguments[0], value)
+    if origin is tuple and get_origin(arguments[0]) is Annotated:
+        return tuple(_checked(name, arguments[0], each) for each in np.atleast_1d(value).tolist())
+    if origin is Literal and value not in arguments:
+        raise InputError(f"{name} must be one of {arguments}, and is {value!r}.")
+    if annotation is bool and value not in (True, False, None):
+        raise InputError(f"{name} must be true or false, and is {value!r}.")
+    if origin is not Annotated or not isinstance(arguments[1], Range):
+        return value
+    kind, (holds, wanted) = arguments[:2]
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InputError(f"{name} must be a number, and is {value!r}.")
+    if not holds(value):
+        raise InputError(f"{name} must be {wanted}, and is {value}.")
+    if kind is int and value % 1:
+        raise InputError(f"{name} must be a whole number, and is {value}.")
+    return kind(value)  # so that 1e5 is a count

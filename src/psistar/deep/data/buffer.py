@@ -1,21 +1,18 @@
 """Transitions held on the device: the learner's in a ring, the expert's fixed."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Array
-from psistar.deep.core.snapshot import Snapshot
-from psistar.deep.envs.vector import Observations
+from psistar.deep.core.arrays import Array, Observations
 from psistar.deep.policies.normalizer import ObservationNormalizer
 
 RECENCY = 3
-MOST_BYTES = 400_000_000
+MAX_BYTES = 400_000_000
 """A replay buffer holds fewer steps than asked where they would take more memory than this."""
 
 
@@ -24,25 +21,19 @@ class Transitions(NamedTuple):
 
     observation: Observations
     action: Array
-    """Encoded, as the task received it."""
+    """As the task received it, within [−1, 1] or one-hot."""
     next_observation: Observations | None
     terminated: Array
     first: Array = None
     """Whether this row does not follow the one before it."""
     draw: Array = None
+    """The policy's raw sample, which `log_prob` takes."""
     task_reward: Array = None
     """None in imitation: the task's reward never reaches the compiled update."""
 
-    @classmethod
-    def from_named(cls, arrays: dict[str, np.ndarray]) -> "Transitions":
-        """The inverse of `named_arrays`."""
-        columns: dict[str, Any] = {name: arrays.get(name) for name in cls._fields}
-        nested = Snapshot({}, arrays)
-        return cls(**columns | {name: nested.part(name) for name in ("observation", "next_observation")})
-
 
 class Batch(NamedTuple):
-    """Some transitions along one axis, with their observations encoded as states."""
+    """N transitions. A state is a normalised observation, (N, columns), and an action is (N, width)."""
 
     state: Array
     action: Array
@@ -52,43 +43,30 @@ class Batch(NamedTuple):
 
 
 class Buffer(eqx.Module):
+    """The replay buffer, and the demonstrations too. Take a `Batch` with `sample`, `spread` or `all`."""
+
     rows: Transitions
-    encoder: ObservationNormalizer
+    normalizer: ObservationNormalizer
     written: Array
     """Time steps added so far. Time t is stored at t modulo the capacity."""
     ending_rate: Array
     """Terminations per step."""
 
     @classmethod
-    def empty(cls, like: Transitions, steps: int, encoder: ObservationNormalizer) -> "Buffer":
+    def empty(cls, like: Transitions, steps: int, normalizer: ObservationNormalizer) -> "Buffer":
         """Room for about `steps` steps, in whole rounds shaped as `like`."""
         round_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(like))
-        rounds = max(1, min(math.ceil(steps / like.terminated.size), MOST_BYTES // round_bytes))
+        rounds = max(1, min(math.ceil(steps / like.terminated.size), MAX_BYTES // round_bytes))
         rows = jax.tree.map(lambda leaf: np.zeros((rounds * len(leaf), *leaf.shape[1:]), leaf.dtype), like)
-        return cls(rows, encoder, np.zeros((), np.int32), np.zeros((), np.float32))
+        return cls(rows, normalizer, np.zeros((), np.int32), np.zeros((), np.float32))
 
     @classmethod
-    def of_pairs(cls, states: np.ndarray, actions: np.ndarray) -> "Buffer":
-        """Of states that are encoded already."""
-        count, width = states.shape
-        field, zeros = ArraySpec("state", "real", (width,), "float32"), np.zeros(width, np.float32)
-        rows = Transitions({field.path: states[:, None]}, actions[:, None], None, np.zeros((count, 1), bool))
-        return cls(
-            rows,
-            ObservationNormalizer((field,), zeros, zeros + 1),
-            np.array(count, np.int32),
-            np.zeros((), np.float32),
-        )
-
-    @classmethod
-    def refilled(
-        cls, held: Transitions, written: int, length: int, steps: int, encoder: ObservationNormalizer
+    def holding(
+        cls, rows: Transitions, normalizer: ObservationNormalizer, ending_rate: float = 0
     ) -> "Buffer":
-        """A buffer as it was after `written` time steps in rounds of `length`, from the rows that it held."""
-        buffer = cls.empty(jax.tree.map(lambda leaf: leaf[:length], held), steps, encoder)
-        jax.tree.map(lambda room, leaf: np.copyto(room[: len(leaf)], leaf), buffer.rows, held)
-        buffer.written[...] = written
-        return buffer
+        """Just these rows, which have no env axis yet."""
+        written, rate = np.array(len(rows.terminated), np.int32), np.array(ending_rate, np.float32)
+        return cls(jax.tree.map(lambda column: column[:, None], rows), normalizer, written, rate)
 
     @property
     def capacity(self) -> int:
@@ -109,7 +87,7 @@ class Buffer(eqx.Module):
         )
         written = self.written + len(fresh.terminated)
         ending_rate = rows.terminated.sum() / (jnp.minimum(written, self.capacity) * self.envs)
-        return Buffer(rows, self.encoder, written, ending_rate)
+        return Buffer(rows, self.normalizer, written, ending_rate)
 
     def absorbed(self, discount: float) -> Array:
         """The share of the occupancy in the absorbing state, where each termination stays 1/(1−γ) steps."""
@@ -151,5 +129,5 @@ class Buffer(eqx.Module):
         return (time + 1 < self.written) & ~self.rows.first[(time + 1) % self.capacity, env]
 
     def _batch(self, rows: Transitions) -> Batch:
-        next_state = None if rows.next_observation is None else self.encoder(rows.next_observation)
-        return Batch(self.encoder(rows.observation), rows.action, next_state, rows.terminated, rows)
+        next_state = None if rows.next_observation is None else self.normalizer(rows.next_observation)
+        return Batch(self.normalizer(rows.observation), rows.action, next_state, rows.terminated, rows)

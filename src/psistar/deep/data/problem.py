@@ -1,19 +1,21 @@
-"""Demonstrations and a task, checked against each other and put in the networks' terms."""
+"""Demonstrations and a task, fitted to each other and put in the networks' terms."""
 
-from dataclasses import dataclass, replace
+import functools
+from dataclasses import dataclass
 
 import jax
 import numpy as np
 
+from psistar.deep.core.arrays import single_precision
 from psistar.deep.data.buffer import Buffer, Transitions
-from psistar.deep.data.rollout import Collector, single_precision
+from psistar.deep.data.collector import Collector
 from psistar.deep.envs.task import Task
 from psistar.deep.policies.action_scaler import ActionScaler
+from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.normalizer import ObservationNormalizer
-from psistar.deep.policies.policy import Architecture, Policy
-from psistar.demos import Demos, End
-from psistar.demos.conform import conform
-from psistar.demos.spaces import infer_spaces, leaves
+from psistar.deep.policies.policy import Policy
+from psistar.deep.policies.scaling import fit_action_scaler, fit_normalizer, normalizer_from_bounds, widened
+from psistar.demos import Demos, End, leaves
 
 DEFAULT_LIMIT = 1000
 """Where a task has no step limit, episodes are cut here, or at twice the longest demonstration."""
@@ -22,72 +24,60 @@ DEFAULT_LIMIT = 1000
 @dataclass(frozen=True)
 class Problem:
     demos: Demos | None
-    """None when the task's own reward is optimised."""
-    task: Task | None
-    """None for cloning without an environment."""
-    encoder: ObservationNormalizer
+    """None in reinforcement learning."""
+    task: Task
+    normalizer: ObservationNormalizer
     actions: ActionScaler
+    successors: bool = False
+    """Whether to learn only from the rows that have a next observation, if any do."""
     steps: int = 0
     """Environment steps that setting it up took."""
 
     @classmethod
-    def of(cls, demos: Demos, task: Task | None) -> "Problem":
-        spaces = (task.observation_space, task.action_space) if task else infer_spaces(demos)
-        demos = conform(demos, *spaces, task.step_limit if task else None)
-        encoder, widening = ObservationNormalizer.fit(spaces[0], leaves(demos.observations)), 1.0
-        if task and (starts := task.starts()):
-            encoder, widening = encoder.covering(starts)
-        return cls(demos, task, encoder, ActionScaler.fit(spaces[1], demos.actions, widening=widening))
+    def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> "Problem":
+        """With `whole_range`, the policy may use all of the action bounds, whatever was demonstrated."""
+        demos = task.conform(demos)
+        normalizer, widening = fit_normalizer(task.observation_space, leaves(demos.observations)), 1.0
+        if starts := task.starts():
+            normalizer, widening = widened(normalizer, starts)
+        actions = fit_action_scaler(
+            task.action_space, demos.actions, whole_range, 1.0 if whole_range else widening
+        )
+        return cls(demos, task, normalizer, actions, successors or demos.actions is None)
 
     @classmethod
     def without_demos(cls, task: Task, seed: int = 0, steps: int = 0) -> "Problem":
         """For plain RL. About `steps` random steps show the scale of the observations."""
         space = task.observation_space
-        blind = cls(
-            None, task, ObservationNormalizer.from_bounds(space), ActionScaler.fit(task.action_space, None)
-        )
+        blind = cls(None, task, normalizer_from_bounds(space), fit_action_scaler(task.action_space))
         rng, envs = np.random.default_rng([seed, 2]), task.envs(1, blind.limit)
         if steps < envs.count:
             return blind
-        walk = Collector(envs, rng).collect(
-            blind.new_policy(rng, Architecture((), "tanh")), steps // envs.count
-        )
-        seen = jax.tree.map(lambda leaf: np.concatenate(leaf), walk.observation)
-        return cls(None, task, ObservationNormalizer.from_bounds(space, seen), blind.actions, envs.steps)
+        at_random = blind.new_policy(rng, Architecture((), "tanh"))
+        walk = Collector(envs, rng).collect(at_random, steps // envs.count)
+        seen = jax.tree.map(np.concatenate, walk.observation)
+        return cls(None, task, normalizer_from_bounds(space, seen), blind.actions, steps=envs.steps)
 
     @property
     def limit(self) -> int:
         """The longest that an episode may be."""
-        if self.task and self.task.step_limit:
-            return self.task.step_limit
         episodes = self.demos.episodes if self.demos else None
-        return max(DEFAULT_LIMIT, 2 * int(episodes.steps.max()) if episodes else 0)
-
-    def with_whole_action_range(self) -> "Problem":
-        """For DAgger, whose expert corrects mistakes with actions that it never needed in a demonstration."""
-        assert self.task is not None
-        assert self.demos is not None
-        return replace(
-            self, actions=ActionScaler.fit(self.task.action_space, self.demos.actions, whole_range=True)
-        )
+        return self.task.step_limit or max(DEFAULT_LIMIT, 2 * int(episodes.steps.max()) if episodes else 0)
 
     def new_policy(self, rng: np.random.Generator, design: Architecture) -> Policy:
-        return Policy.create(rng, self.encoder, self.actions, design)
+        return Policy.create(rng, self.normalizer, self.actions, design)
 
-    def expert(self, successors: bool = False) -> Buffer:
-        """The demonstrations as a buffer. With `successors`, the rows that have one, if any do."""
-        demos = self.demos
-        assert demos is not None
+    @functools.cached_property
+    def expert(self) -> Buffer:
+        """The demonstrations as a buffer, which is empty if there are none."""
+        if (demos := self.demos) is None:
+            return Buffer.holding(Transitions({}, None, None, np.zeros(0, bool)), self.normalizer)
         terminated = np.zeros(len(demos), bool) if demos.terminals is None else demos.terminals
         actions = None if demos.actions is None else self.actions.encode(demos.actions)
         rows = Transitions(leaves(demos.observations), actions, None, terminated)
-        if successors and len((known := demos.successors())[0]):
-            rows = jax.tree.map(lambda column: column[known[0]], rows)._replace(
-                next_observation=leaves(known[1])
-            )
-        rows = jax.tree.map(lambda column: single_precision(column)[:, None], rows)
+        if self.successors and len((known := demos.successors())[0]):
+            rows = jax.tree.map(lambda column: column[known[0]], rows)
+            rows = rows._replace(next_observation=leaves(known[1]))
         episodes = demos.episodes
         rate = (episodes.ends == End.TERMINATED).sum() / episodes.steps.sum() if episodes else 0.0
-        return Buffer(
-            rows, self.encoder, np.array(len(rows.terminated), np.int32), np.array(rate, np.float32)
-        )
+        return Buffer.holding(jax.tree.map(single_precision, rows), self.normalizer, rate)

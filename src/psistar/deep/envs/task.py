@@ -1,5 +1,6 @@
 """A Gymnasium task, however the user names it."""
 
+import contextlib
 import copy
 import functools
 import logging
@@ -13,10 +14,15 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorEnv
 
+from psistar.deep.core.arrays import Observations
 from psistar.deep.core.usercode import import_module
-from psistar.deep.envs.vector import Envs, ListEnvs, Observations, VectorEnvs, blame_the_task
+from psistar.deep.envs.autoreset import VectorEnvs
+from psistar.deep.envs.guard import calling_the_task
+from psistar.deep.envs.pool import EnvPool
+from psistar.deep.envs.vector import Envs, ListEnvs
 from psistar.deep.envs.workers import WorkerPool, cores
-from psistar.errors import InputError, PsistarError
+from psistar.demos import Demos, conform
+from psistar.errors import InputError, PsistarError, TrainingError
 
 EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
 
@@ -24,11 +30,13 @@ SLOW_STEP = 0.001
 """Seconds. Faster steps cost about as much as learning from them, which has a core of its own."""
 TRIAL_STEPS = 3
 STARTS = 12
-MOST_WORKERS = 8
+MAX_WORKERS = 8
 
 
 class Task:
     """An id, `module:Task-v0`, a factory (or its `module:function`), an env, or a vector env."""
+
+    playable = True
 
     def __init__(self, env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> None:
         self.kwargs = dict(kwargs or {})
@@ -39,7 +47,7 @@ class Task:
         self._spare = [first]
         self.vector = isinstance(first, VectorEnv)
         self.shared = self.vector
-        """Whether there is just one environment object, which training and checks must take turns on."""
+        """Whether there is just one environment object, which training and evaluation must take turns on."""
         if not self.vector and self.id not in gym.registry:
             second = self.make()
             self.shared = second.unwrapped is first.unwrapped
@@ -51,8 +59,8 @@ class Task:
         self.action_space: gym.Space = getattr(first, f"{prefix}action_space")
         self.step_limit = _step_limit(first)
         self.steps = 0
-        """Those that `spread` took."""
-        self._crew, self._numbered = WorkerPool(lambda: self._spare.pop() if self._spare else self.make()), 0
+        """Those that `start_workers` took."""
+        self._pool, self._numbered = EnvPool(lambda: self._spare.pop() if self._spare else self.make()), 0
 
     @property
     def plain_id(self) -> str | None:
@@ -62,16 +70,17 @@ class Task:
     def make(self, **more: Any) -> Any:
         """One new environment, which `close` closes."""
         name = self.id or "the task"
-        try:
-            env = self._factory(**self.kwargs | more)
-        except PsistarError:
-            raise
-        except gym.error.UnregisteredEnv as error:
-            raise InputError(
-                f"unknown task {name}: {error} Give a registered id, or module:Task-v0 for your own."
-            ) from error
-        except Exception as error:
-            raise InputError(f"cannot make {name}: {type(error).__name__}: {error}") from error
+        with calling_the_task():
+            try:
+                env = self._factory(**self.kwargs | more)
+            except PsistarError:
+                raise
+            except gym.error.UnregisteredEnv as error:
+                raise InputError(
+                    f"unknown task {name}: {error} Give a registered id, or module:Task-v0 for your own."
+                ) from error
+            except Exception as error:
+                raise InputError(f"cannot make {name}: {type(error).__name__}: {error}") from error
         if not isinstance(env, gym.Env | VectorEnv):
             raise InputError(f"{name} gave a {type(env).__name__}. It must give a Gymnasium environment.")
         self._made.append(env)
@@ -83,19 +92,22 @@ class Task:
             return VectorEnvs(self._spare[0])
         numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
         self._numbered = numbers.stop
-        return ListEnvs(self._crew, numbers, self.observation_space, limit)
+        return ListEnvs(self._pool, numbers, self.observation_space, limit)
+
+    def conform(self, demos: Demos) -> Demos:
+        return conform(demos, self.observation_space, self.action_space, self.step_limit)
 
     def starts(self) -> Observations | None:
         """The first observations of a few episodes. The user's only environment is left alone."""
         if self.shared:
             return None
-        env, seen = ListEnvs(self._crew, range(1), self.observation_space, 1), []
+        env, seen = ListEnvs(self._pool, range(1), self.observation_space, 1), []
         for seed in range(STARTS):
             env.reset([seed])
             seen.append(env.observations)
         return {path: np.concatenate([each[path] for each in seen]) for path in seen[0]}
 
-    def spread(self, action: Any, workers: int | None = None) -> None:
+    def start_workers(self, action: Any, workers: int | None = None) -> None:
         """Step the task in several processes: `workers`, or by default one per core if its steps are slow.
 
         It takes the same few steps however that turns out, so that the machine has no say in a run's result.
@@ -103,21 +115,21 @@ class Task:
         if self.shared or self.steps:
             return
         here, seconds = self._try_out(0, action)
-        size = workers or (min(cores(), MOST_WORKERS) if seconds > SLOW_STEP else 1)
+        size = workers or (min(cores(), MAX_WORKERS) if seconds > SLOW_STEP else 1)
         if size == 1:
             self._try_out(1, action)
             return
-        there = None
+        there, self._pool = None, WorkerPool(self._pool)
         try:
             # A new process knows no task that was only registered in this one.
             spec = gym.registry.get(self.id or "")
-            self._crew.start(size - 1, functools.partial(_make_elsewhere, spec, self._factory, self.kwargs))
+            self._pool.start(size - 1, functools.partial(_make_elsewhere, spec, self._factory, self.kwargs))
             there, _ = self._try_out(1, action)
             obstacle = None if workers or data_equivalence(here, there) else "it acts differently there"
         except Exception as error:
             obstacle = str(error)
         if obstacle:
-            self._crew.stop()
+            self._pool.stop()
             message = f"The task cannot be stepped in other processes ({obstacle})."
             if workers:
                 raise InputError(f"{message} Leave out --workers.")
@@ -127,11 +139,11 @@ class Task:
 
     def _try_out(self, number: int, action: Any) -> tuple[list[Any], float]:
         """What an environment answers to a few steps, and the seconds of the fastest."""
-        with blame_the_task():
-            answers, fastest = [copy.deepcopy(self._crew.call("reset", {number: 0})[number])], math.inf
+        with calling_the_task():
+            answers, fastest = [copy.deepcopy(self._pool.call("reset", {number: 0})[number])], math.inf
             for _ in range(TRIAL_STEPS):
                 began = time.perf_counter()
-                observation, _, *ends = self._crew.call("step", {number: action})[number]
+                observation, _, *ends = self._pool.call("step", {number: action})[number]
                 fastest, self.steps = min(fastest, time.perf_counter() - began), self.steps + 1
                 answers.append(copy.deepcopy(observation))
                 if any(ends):
@@ -145,9 +157,21 @@ class Task:
         self._factory = lambda **kwargs: wrapper(factory(**kwargs))
 
     def close(self) -> None:
-        self._crew.stop()
-        while self._made:
-            self._made.pop().close()
+        self._pool.stop()
+        while self._made:  # the work is done by now, and a failure here must not lose it
+            with contextlib.suppress(TrainingError), calling_the_task():
+                self._made.pop().close()
+
+
+class NoTask(Task):
+    """Spaces without a simulator, for learning offline."""
+
+    playable = False
+
+    def __init__(self, observation_space: gym.Space, action_space: gym.Space) -> None:
+        env: gym.Env = gym.Env()
+        env.observation_space, env.action_space = observation_space, action_space
+        super().__init__(env)
 
 
 def _make_elsewhere(spec: Any, factory: Callable[..., gym.Env], kwargs: dict[str, Any]) -> gym.Env:

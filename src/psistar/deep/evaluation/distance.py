@@ -16,18 +16,18 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
+from psistar.deep.core.arrays import Observations
+from psistar.deep.core.geometry import distances
 from psistar.deep.data.problem import Problem
-from psistar.deep.data.rollout import Episode
-from psistar.deep.envs.vector import Observations
-from psistar.demos import End
-from psistar.demos.spaces import leaves
+from psistar.deep.envs.episodes import Episode
+from psistar.demos import Demos, End, leaves
 
-MOST_POINTS = 800
+MAX_POINTS = 800
 ABSORBED_WEIGHT = 5.0
 SHIFT_WEIGHT = 0.03
 CHANCE_SHIFT = 2.7
 """Standard errors by which some column's mean may differ by chance."""
-STRAY_WEIGHT, MOST_STRAY = 0.3, 0.03
+STRAY_WEIGHT, MAX_STRAY = 0.3, 0.03
 FAR = 1.5
 """In mean distances between two demonstrated pairs."""
 
@@ -42,8 +42,10 @@ class Sample(NamedTuple):
 
     points: np.ndarray
     rows: np.ndarray
+    between: np.ndarray
+    """The distance between each two of its points."""
     within: float
-    """Mean distance between two of its points."""
+    """Their mean, corrected for the finite sample."""
     variety: float
     """How much further apart points are when they come from different episodes."""
     drift: np.ndarray
@@ -63,19 +65,10 @@ class Comparison(NamedTuple):
         return max(0.0, self.estimate)
 
 
-def distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    squared = x @ (-2 * y.T)
-    squared += (x * x).sum(axis=1)[:, None]
-    squared += (y * y).sum(axis=1)
-    return np.sqrt(np.maximum(squared, 0, out=squared), out=squared)
-
-
 class OccupancyDistance:
     """The demonstrations, ready to be compared with."""
 
-    def __init__(self, problem: Problem) -> None:
-        demos = problem.demos
-        assert demos is not None
+    def __init__(self, demos: Demos, problem: Problem) -> None:
         self._problem, self._with_actions = problem, demos.actions is not None
         episodes = demos.episodes
         # Bare pairs come from at least as many episodes as they would fill, and are often still in order.
@@ -83,8 +76,8 @@ class OccupancyDistance:
         rows = episodes.rows if episodes else np.array([len(stretch) for stretch in stretches])
         self._expert = self._sample(leaves(demos.observations), demos.actions, rows)
         self._unit = self._expert.within or 1.0
-        self._episodes, points = len(rows), self._expert.points
-        self._outlier_rate = ((distances(points, points) <= FAR * self._unit).sum(axis=1) == 1).mean()
+        self._episodes = len(rows)
+        self._outlier_rate = ((self._expert.between <= FAR * self._unit).sum(axis=1) == 1).mean()
         self.ends_known = bool(episodes and (episodes.ends != End.UNKNOWN).any())
         self.horizon, self._absorbed = problem.limit, np.zeros(1)
         if episodes and self.ends_known:
@@ -122,7 +115,7 @@ class OccupancyDistance:
     def _stray(self, apart: np.ndarray) -> float:
         """s. The energy distance goes with its square, and misses one episode in twenty that gets stuck."""
         share = (apart.min(axis=1) > FAR * self._unit).mean()
-        return min(max(0.0, share - 2 * self._outlier_rate - 0.005), MOST_STRAY)
+        return min(max(0.0, share - 2 * self._outlier_rate - 0.005), MAX_STRAY)
 
     def _shift(self, learner: Sample, drift: np.ndarray) -> float:
         """δ. Among many columns, the energy distance hardly notices one that is off, such as the speed."""
@@ -153,8 +146,8 @@ class OccupancyDistance:
 
     def _sample(self, observations: Observations, actions: np.ndarray | None, lengths: np.ndarray) -> Sample:
         total = int(lengths.sum())
-        rows = np.linspace(0, total - 1, min(total, MOST_POINTS)).round().astype(int)
-        points = self._problem.encoder({path: leaf[rows] for path, leaf in observations.items()})
+        rows = np.linspace(0, total - 1, min(total, MAX_POINTS)).round().astype(int)
+        points = self._problem.normalizer({path: leaf[rows] for path, leaf in observations.items()})
         if self._with_actions and actions is not None:
             points = np.concatenate([points, self._problem.actions.encode(actions[rows])], axis=1)
         between = distances(points, points)
@@ -164,7 +157,7 @@ class OccupancyDistance:
         means = np.add.reduceat(points, starts) / np.diff(starts, append=len(rows))[:, None]
         drift = means.var(axis=0) * len(starts) / max(1, len(starts) - 1)
         within, variety = between.mean(dtype=float) + bias, _variety(between, starts, bias)
-        return Sample(points, rows, within, variety, drift)
+        return Sample(points, rows, between, within, variety, drift)
 
 
 def _finite_sample_bias(between: np.ndarray) -> float:

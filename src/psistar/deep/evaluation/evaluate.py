@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.data.rollout import Episode, as_demos, checked_action, play
+from psistar.deep.core.arrays import Observations
+from psistar.deep.envs.controllers import checked_action, observation_at
+from psistar.deep.envs.episodes import Episode, as_demos, play
 from psistar.deep.envs.task import EnvLike, Task
-from psistar.deep.envs.vector import Observations, observation_at
 from psistar.deep.policies.policy import Policy
-from psistar.demos import Demos, leaf_spaces
+from psistar.deep.policies.scaling import observation_specs
+from psistar.demos import Demos
 from psistar.errors import InputError
 
 EVALUATION_SEED = 10_000
@@ -91,12 +93,12 @@ def play_task(
 
         def act(observations: Observations) -> np.ndarray:
             # A policy cloned without its task knows neither the bounds nor the exact shapes.
-            shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.encoder.fields}
+            shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.normalizer.specs}
             actions = policy(shaped, rng if sample else None).reshape(envs.count, *(space.shape or ()))
             return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
 
         if episodes > 1:
-            task.spread(act(envs.observations)[0])
+            task.start_workers(act(envs.observations)[0])
         return play(act, envs, range(seed, seed + episodes), limit)
     # One episode at a time, since a controller may keep state from step to step.
     envs = task.envs(1, limit)
@@ -104,14 +106,13 @@ def play_task(
 
 
 def _require_fit(policy: Policy, task: Task) -> None:
-    wanted = [ArraySpec.of(path, space) for path, space in leaf_spaces(task.observation_space).items()]
-    wanted.append(ArraySpec.of("action", task.action_space))
-    held = [*policy.encoder.fields, policy.actions.field]
-    described = [[(field.path, int(np.prod(field.shape))) for field in fields] for fields in (held, wanted)]
+    wanted = [*observation_specs(task.observation_space), ArraySpec.of("action", task.action_space)]
+    held = [*policy.normalizer.specs, policy.actions.spec]
+    described = [[(spec.path, int(np.prod(spec.shape))) for spec in specs] for specs in (held, wanted)]
     choices = zip(held[-1].starts, held[-1].sizes, wanted[-1].starts, wanted[-1].sizes, strict=False)
     outside = any(low < least or low + n > least + most for low, n, least, most in choices)
     if described[0] != described[1] or outside or (held[-1].kind, wanted[-1].kind) == ("real", "choice"):
-        shapes = ", ".join(f"{field.path} {field.shape}" for field in held)
+        shapes = ", ".join(f"{spec.path} {spec.shape}" for spec in held)
         raise InputError(
             f"the policy is for {shapes}, but the task has observations {task.observation_space} "
             f"and actions {task.action_space}. Check --env."

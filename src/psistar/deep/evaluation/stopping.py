@@ -2,13 +2,10 @@
 
 import math
 import time
-from dataclasses import dataclass
 from typing import Any, Literal
 
-from psistar.deep.core.settings import Settings
 from psistar.deep.evaluation.distance import MATCHED
 from psistar.deep.evaluation.selection import Evaluation
-from psistar.deep.learners.learner import Collection
 
 Reason = Literal["matched", "plateau", "ceiling", "steps", "seconds", "queries", "cloned", "interrupted"]
 
@@ -16,20 +13,6 @@ CLOSING_SECONDS = 1.0
 """Kept back from a time budget for saving and exiting."""
 PROGRESS = 0.75
 """A new best counts as progress when its distance is under this share of the last one that did."""
-
-
-@dataclass(frozen=True)
-class Budget(Settings):
-    steps: int | None = None
-    """Most environment steps, those spent on choosing a policy included."""
-    seconds: float | None = None
-    """Most wall time."""
-    stop_early: bool | None = None
-    """Stop on a match or a plateau. By default, only with no other limit."""
-
-    @property
-    def open_ended(self) -> bool:
-        return self.steps is None and self.seconds is None
 
 
 class Clock:
@@ -47,9 +30,6 @@ class Clock:
     def left(self) -> float:
         return self._limit - CLOSING_SECONDS - self.elapsed
 
-    def run_out(self) -> None:
-        self._limit = 0.0
-
     def out_of_time(self) -> bool:
         return self.left <= 0
 
@@ -57,8 +37,8 @@ class Clock:
 class Plateau:
     """The rule by which a run stops itself."""
 
-    def __init__(self, schedule: Collection) -> None:
-        self._check_every = schedule.evaluation_interval
+    def __init__(self, evaluation_interval: int) -> None:
+        self._check_every = evaluation_interval
         self.mark: list[Any] = [math.inf, 0]
         """The distance at the last real progress, and the step."""
 

@@ -1,89 +1,66 @@
-"""The two players of the game, as protocols: any object with these members takes part."""
+"""The policy player, as a protocol."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 import jax
 import numpy as np
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.policies.policy import Actor, Architecture, Policy
+from psistar.deep.policies.architecture import Architecture
+from psistar.deep.policies.policy import Actor, Policy
 
-Metrics = dict[str, Array]
-
+State = TypeVar("State")
 RewardFunction = Callable[[Batch], Array]
-"""The adversary's current reward, with all of the absorbing state's paid on termination."""
-
 CloningLoss = Callable[[Actor, jax.Array], Array]
-"""The actor's supervised loss on a random batch of demonstrations. Zero without cloning."""
-
-
-class Game(NamedTuple):
-    """What an adversary knows of the learner."""
-
-    policy: Policy
-    """As it is now."""
-    discount: float
-    entropy_weight: float
-    round_steps: int
-
-
-class Reward(NamedTuple):
-    step: Array
-    """For each transition of a batch."""
-    absorbing: Array
-    """For each step spent in the absorbing state, which follows a termination for ever."""
-
-
-class Adversary(Protocol):
-    """`update` and `reward` are traced by JAX, and the state is any tree of arrays.
-
-    An adversary that cannot do without the expert's actions or successors says so with
-    `needs_actions = True` or `needs_successors = True`.
-    """
-
-    def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> Any: ...
-
-    def update(
-        self, state: Any, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
-    ) -> tuple[Any, Metrics]: ...
-
-    def reward(self, state: Any, batch: Batch) -> Reward: ...
 
 
 class Collection(NamedTuple):
-    """How the loop feeds a learner."""
+    """How a learner is fed.
+
+    Attributes:
+        envs: Environments stepped together.
+        round_steps: Steps collected between two updates.
+        memory: Steps that the buffer holds, in whole rounds. With 1, it holds just the latest round.
+        lagged: Whether a round may be collected while the last update still runs, by the actor before it.
+        evaluation_interval: Steps between two evaluations of the policy.
+        ceiling: Steps after which a run without a budget ends.
+    """
 
     envs: int
     round_steps: int
-    memory: int
-    """Steps that the buffer holds: one round's for an on-policy learner."""
-    lagged: bool
-    """Whether a round may be collected while the last update still runs, with the actor from before it."""
-    evaluation_interval: int
-    """Steps between two checks of the policy."""
-    ceiling: int
-    """Steps after which a run without a budget ends."""
+    memory: int = 1
+    lagged: bool = False
+    evaluation_interval: int = 20_000
+    ceiling: int = 10_000_000
 
 
-class Learner(Protocol):
-    """`update` is traced by JAX, and the state is any tree of arrays with an `actor`."""
+class Learner(Protocol[State]):
+    """It improves the policy on a reward. Any object with these members will do.
 
-    @property
-    def discount(self) -> float: ...
+    Its state is any tree of arrays with an attribute `actor`, and is what a checkpoint holds.
 
-    @property
-    def entropy_weight(self) -> float: ...
+    Attributes:
+        discount: γ.
+        entropy_weight: λ, the weight of the causal entropy in its objective.
+        architecture: That of the policy.
+        schedule: How its transitions are collected.
+    """
 
-    @property
-    def architecture(self) -> Architecture: ...
+    discount: float
+    entropy_weight: float
+    architecture: Architecture
+    schedule: Collection
 
-    @property
-    def schedule(self) -> Collection: ...
-
-    def init(self, rng: np.random.Generator, policy: Policy) -> Any: ...
+    def init(self, rng: np.random.Generator, policy: Policy) -> State:
+        """A state that starts from `policy.actor`. It is called again with the clone."""
 
     def update(
-        self, state: Any, key: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
-    ) -> tuple[Any, Metrics]: ...
+        self, state: State, key: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
+    ) -> tuple[State, Metrics]:
+        """One round's learning, traced by JAX: a state of the same shapes, and scalars to log.
+
+        `reward(batch)` is (N,), with all of the absorbing state's paid on termination. `cloning(actor, key)`
+        is the BC regulariser on a random batch of demonstrations, and 0 without cloning.
+        """

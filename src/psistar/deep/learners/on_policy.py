@@ -1,21 +1,30 @@
 """What PPO and TRPO share: a value function, and generalised advantage estimation (Schulman et al. 2016)."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import Settings
+from psistar.deep.core.settings import (
+    BelowOne,
+    Context,
+    Count,
+    Fraction,
+    NotNegative,
+    Positive,
+    Settings,
+    auto,
+)
 from psistar.deep.core.usercode import Code
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.learners.learner import Collection, Metrics, RewardFunction
-from psistar.deep.policies.networks import make_network
-from psistar.deep.policies.policy import Actor, Architecture, Policy
+from psistar.deep.learners.learner import Collection, RewardFunction
+from psistar.deep.policies.architecture import Architecture, make_network
+from psistar.deep.policies.policy import Actor, Policy
 
 
 def advantages(
@@ -24,7 +33,7 @@ def advantages(
     next_values: Array,
     terminated: Array,
     goes_on: Array,
-    discount: float,
+    discount: BelowOne,
     decay: float,
 ) -> Array:
     """Aₜ = δₜ + γ·decay·Aₜ₊₁ with δₜ = rₜ + γV(sₜ₊₁) − V(sₜ), for arrays of shape (time, env).
@@ -41,6 +50,11 @@ def advantages(
     return jax.lax.scan(step, jnp.zeros_like(deltas[0]), (deltas, goes_on), reverse=True)[1]
 
 
+def value_loss(values: Array, returns: Array) -> Array:
+    """E(V(s) − R)², for arrays (N,)."""
+    return ((values - returns) ** 2).mean()
+
+
 class Value(NamedTuple):
     """V(s) = shift + scale·network(s). The two follow the returns, whose size the reward decides."""
 
@@ -54,29 +68,29 @@ class Value(NamedTuple):
 
 @dataclass(frozen=True)
 class OnPolicy(Settings):
-    discount: float = 0.99
+    discount: BelowOne = 0.99
     """γ."""
-    gae_lambda: float = 0.95
+    gae_lambda: Fraction = 0.95
     """How slowly an advantage's weight on later rewards decays."""
-    entropy_weight: float = 0.0
+    entropy_weight: NotNegative = 0.0
     """λ, the weight of the causal entropy: −λ log π is added to each reward."""
-    cloning_weight: float = 1.0
-    """Weight of the cloning loss that stays in the actor's."""
-    hidden: tuple[int, ...] = (64, 64)
+    cloning_weight: NotNegative = 1.0
+    """Weight of the BC regulariser in the actor's loss."""
+    hidden: tuple[Count, ...] = (64, 64)
     """Layer sizes of the actor and the value function."""
     network: Code = None
     """Your own factory for those networks, as module:function."""
-    initial_std: float = 0.5
-    """Spread of continuous actions at the start."""
-    value_learning_rate: float = 1e-3
+    initial_std: Positive = auto(0.5)
+    """Standard deviation of continuous actions at the start. By default 0.5, and 1 on the task's reward."""
+    value_learning_rate: Positive = 1e-3
     """Adam's step size for the value function."""
-    value_epochs: int = 5
+    value_epochs: Count = 5
     """Passes of the value function over a round."""
-    batch_size: int = 256
+    batch_size: Count = 256
     """Transitions per gradient step."""
-    envs: int = 16
+    envs: Count = 16
     """Environments stepped together."""
-    round_steps: int = 2048
+    round_steps: Count = 2048
     """Steps collected per update."""
 
     @property
@@ -85,20 +99,15 @@ class OnPolicy(Settings):
 
     @property
     def schedule(self) -> Collection:
-        evaluation_interval = max(20_000, self.round_steps)
-        return Collection(
-            self.envs,
-            self.round_steps,
-            1,
-            lagged=False,
-            evaluation_interval=evaluation_interval,
-            ceiling=10_000_000,
-        )
+        return Collection(self.envs, self.round_steps, evaluation_interval=max(20_000, self.round_steps))
+
+    def resolved(self, context: Context) -> Self:
+        return self.filled(initial_std=1.0 if context.task_reward else 0.5)
 
     def new_value(self, rng: np.random.Generator, policy: Policy) -> Value:
-        network = make_network(rng, policy.encoder.layout, 1, self.hidden, "tanh", self.network)
-        trained = Optimized.start(network, optax.adam(self.value_learning_rate))
-        return Value(trained, np.zeros((), np.float32), np.ones((), np.float32))
+        network = make_network(rng, policy.normalizer.layout, 1, self.hidden, "tanh", self.network)
+        optimized = Optimized.start(network, optax.adam(self.value_learning_rate))
+        return Value(optimized, np.zeros((), np.float32), np.ones((), np.float32))
 
     def minibatches(self, key: jax.Array, rows: int, epochs: int) -> Array:
         """Row numbers of shape (batches, batch size), shuffled anew for each epoch."""
@@ -131,12 +140,11 @@ class OnPolicy(Settings):
         scale = value.scale + 0.3 * (jnp.sqrt(((returns - shift) ** 2).mean() + 1e-6) - value.scale)
         targets = (returns - shift) / scale
 
-        def step(trained: Optimized[Any], rows: Array) -> tuple[Optimized[Any], Array]:
+        def step(optimized: Optimized[Any], rows: Array) -> tuple[Optimized[Any], Array]:
             def loss(network: Any) -> tuple[Array, Array]:
-                error = ((network(states[rows])[:, 0] - targets[rows]) ** 2).mean()
-                return error, error
+                return (error := value_loss(network(states[rows])[:, 0], targets[rows])), error
 
-            return trained.step(optax.adam(self.value_learning_rate), loss)
+            return optimized.step(optax.adam(self.value_learning_rate), loss)
 
         network, error = scan(step, value.network, self.minibatches(key, len(states), self.value_epochs))
         return Value(network, shift, scale), error * scale**2

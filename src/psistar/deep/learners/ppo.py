@@ -8,10 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
+from psistar.deep.core.settings import (
+    Count,
+    Positive,
+)
 from psistar.deep.data.buffer import Buffer
-from psistar.deep.learners.learner import CloningLoss, Metrics, RewardFunction
+from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value
 from psistar.deep.policies.policy import Actor, Policy
 
@@ -26,7 +30,7 @@ class State(NamedTuple):
 
 
 def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
-    """E[min(ρA, clip(ρ, 1 − ε, 1 + ε)·A)] for the ratio ρ = π(a|s) / π_old(a|s)."""
+    """E[min(ρA, clip(ρ, 1 − ε, 1 + ε)·A)] for the ratio ρ = π(a|s) / π_old(a|s). Both are (N,)."""
     return jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - clip, 1 + clip) * advantage).mean()
 
 
@@ -34,13 +38,13 @@ def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
 class PPO(OnPolicy):
     """Proximal policy optimisation: on-policy, with cheap updates."""
 
-    learning_rate: float = 5e-4
+    learning_rate: Positive = 5e-4
     """Adam's step size for the actor."""
-    epochs: int = 10
+    epochs: Count = 10
     """Passes of the actor over a round."""
-    clip: float = 0.2
+    clip: Positive = 0.2
     """ε: a probability ratio further than this from 1 earns nothing more."""
-    max_gradient_norm: float = 0.5
+    max_gradient_norm: Positive = 0.5
     """Longer gradients are scaled down to this."""
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
@@ -61,14 +65,9 @@ class PPO(OnPolicy):
 
             def loss(actor: Actor) -> tuple[Array, Metrics]:
                 ratio = jnp.exp(actor(batch.state[rows]).log_prob(batch.rows.draw[rows]) - old_log_prob[rows])
-                cloning_loss = cloning(actor, key)
-                total = self.cloning_weight * cloning_loss - clipped_objective(
-                    ratio, advantage[rows], self.clip
-                )
-                return total, {
-                    "clipped": (jnp.abs(ratio - 1) > self.clip).mean(),
-                    "cloning_loss": cloning_loss,
-                }
+                bc = cloning(actor, key)
+                total = self.cloning_weight * bc - clipped_objective(ratio, advantage[rows], self.clip)
+                return total, {"clipped": (jnp.abs(ratio - 1) > self.clip).mean(), "cloning_loss": bc}
 
             return acting.step(self._optimiser(), loss)
 

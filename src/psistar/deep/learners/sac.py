@@ -1,7 +1,7 @@
 """Soft actor-critic (Haarnoja et al. 2018) on a replay buffer, with n-step returns."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import equinox as eqx
@@ -10,19 +10,49 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, polyak, scan, select
-from psistar.deep.core.settings import Settings
-from psistar.deep.core.usercode import Code
 from psistar.deep.data.buffer import Buffer
-from psistar.deep.learners.learner import CloningLoss, Collection, Metrics, RewardFunction
-from psistar.deep.policies.distributions import Gaussian
-from psistar.deep.policies.networks import make_network
-from psistar.deep.policies.policy import Actor, Architecture, Policy
+from psistar.deep.learners.learner import CloningLoss, RewardFunction
+from psistar.deep.learners.sac_settings import SACSettings
+from psistar.deep.policies.architecture import make_network
+from psistar.deep.policies.policy import Actor, Policy
 
-ENTROPY_WEIGHT = 0.1
-LEARNING_RATE = 1e-3
-INITIAL_STD, ANY_STD = 0.5, 3.0
+
+def n_step_returns(
+    buffer: Buffer, time: Array, env: Array, reward: RewardFunction, discount: float, n: int
+) -> tuple[Array, Array]:
+    """Σ γᵏ r from each place (N,) over at most n steps of its episode, and how many steps that was."""
+    times, envs = time + jnp.arange(n)[:, None], jnp.broadcast_to(env, (n, len(env)))
+    rewards = reward(buffer.at(times.ravel(), envs.ravel())).reshape(n, -1)
+    goes_on = buffer.goes_on(times, envs)
+    returns, steps = rewards[-1], jnp.ones_like(time)
+    for k in reversed(range(n - 1)):
+        returns = rewards[k] + jnp.where(goes_on[k], discount * returns, 0)
+        steps = 1 + jnp.where(goes_on[k], steps, 0)
+    return returns, steps
+
+
+def soft_value(q: Array, entropy: Array, entropy_weight: Array) -> Array:
+    """V(s) = min Q(s, a) + λH(π(·|s)) for a ~ π, from q (critics, N) and entropy (N,)."""
+    return q.min(axis=0) + entropy_weight * entropy
+
+
+def critic_target(
+    returns: Array, steps: Array, terminated: Array, next_value: Array, discount: float
+) -> Array:
+    """y = Σ γᵏ r + γⁿ V(s'), all (N,). Only a termination drops V(s'): a time limit does not."""
+    return returns + jnp.where(terminated, 0, discount**steps * next_value)
+
+
+def critic_loss(q: Array, target: Array) -> Array:
+    """E(Q(s, a) − y)², from q (critics, N) and the target (N,)."""
+    return ((q - target) ** 2).mean()
+
+
+def actor_loss(value: Array, excess_log_std: Array, cloning_loss: Array, cloning_weight: float) -> Array:
+    """w·L_BC − E[V(s) − Σ (log σ − log σ_max)₊], from two arrays (N,) and the scalar L_BC."""
+    return cloning_weight * cloning_loss - (value - excess_log_std).mean()
 
 
 class Critics(eqx.Module):
@@ -52,96 +82,31 @@ class State(NamedTuple):
 
 
 @dataclass(frozen=True)
-class SAC(Settings):
+class SAC(SACSettings):
     """Soft actor-critic: off-policy, and the learner that needs the fewest steps."""
 
-    discount: float = 0.98
-    """γ."""
-    entropy_weight: float | None = None
-    """λ, the weight of the causal entropy: SAC's temperature. By default 0.1, or 2.5/n² for n > 5 actions."""
-    tune_entropy: bool = False
-    """Adjust λ, from that start, so that the policy keeps a set entropy. For rewards of unknown scale."""
-    cloning_weight: float = 30.0
-    """Weight of the cloning loss that stays in the actor's."""
-    hidden: tuple[int, ...] = (128, 128)
-    """Layer sizes of the actor and the critics."""
-    network: Code = None
-    """Your own factory for those networks, as module:function."""
-    initial_std: float | None = None
-    """Spread of continuous actions at the start. By default 0.5, or `most_std` if that is less."""
-    most_std: float | None = None
-    """Their widest spread. By default 3.5/n for n actions after cloning, and else 3, which is no limit."""
-    critics: int = 2
-    """How many critics there are. The lowest value counts."""
-    learning_rate: float | None = None
-    """Adam's step size. By default 0.001, or 0.064/n² for n > 8 actions."""
-    batch_size: int = 128
-    """Transitions per update."""
-    return_steps: int = 3
-    """Rewards summed before the target bootstraps."""
-    polyak: float = 0.02
-    """How far the target critics move toward the critics at each update."""
-    update_every: int = 4
-    """Environment steps per update of the critics."""
-    actor_every: int = 2
-    """Updates of the critics per update of the actor."""
-    warmup: int = 2000
-    """Steps before the actor moves, so that an untrained critic does not undo cloning."""
-    memory: int = 100_000
-    """Steps that the replay buffer holds."""
-    envs: int = 8
-    """Environments stepped together."""
-    round_steps: int = 128
-    """Steps collected between two calls of the compiled update."""
-
-    @property
-    def architecture(self) -> Architecture:
-        return Architecture(self.hidden, "relu", self.network, self.initial_std or INITIAL_STD, squashed=True)
-
-    @property
-    def schedule(self) -> Collection:
-        return Collection(
-            self.envs, self.round_steps, self.memory, lagged=True, evaluation_interval=5000, ceiling=1_000_000
-        )
-
-    def for_actions(self, count: int, cloned: bool) -> "SAC":
-        """Noise adds up over the actions. With many, it would hide the clone's skill from the adversary."""
-        most_std = self.most_std or (max(3.5 / count, self.initial_std or 0) if cloned else ANY_STD)
-        defaults = {
-            "entropy_weight": ENTROPY_WEIGHT * min(1, 5 / count) ** 2,
-            "learning_rate": LEARNING_RATE * min(1, 8 / count) ** 2,
-            "initial_std": min(INITIAL_STD, most_std),
-            "most_std": most_std,
-        }
-        unset: dict[str, Any] = {
-            name: value for name, value in defaults.items() if getattr(self, name) is None
-        }
-        return replace(self, **unset)
-
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
-        layout, width, discrete = policy.encoder.layout, policy.actions.field.width, bool(policy.actor.sizes)
+        layout, width, discrete = (
+            policy.normalizer.layout,
+            policy.actions.spec.width,
+            bool(policy.actor.sizes),
+        )
         shape = (layout, 1 + width) if discrete else ((*layout, (width,)), 1)
         networks = [
             make_network(rng, *shape, self.hidden, "relu", self.network, layer_norm=True)
             for _ in range(self.critics)
         ]
-        critics, adam = Critics(tuple(networks), discrete), optax.adam(self._rate)
-        return State(
-            Optimized.start(policy.actor, adam),
-            Optimized.start(critics, adam),
-            critics,
-            np.zeros((), np.float32),
-        )
+        critics, adam = Critics(tuple(networks), discrete), optax.adam(self.learning_rate)
+        untuned = np.zeros((), np.float32)
+        return State(Optimized.start(policy.actor, adam), Optimized.start(critics, adam), critics, untuned)
 
     def update(
         self, state: State, key: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
     ) -> tuple[State, Metrics]:
         def improve(state: State, keys: jax.Array) -> tuple[State, Metrics]:
-            state, critic_metrics = scan(
-                lambda s, k: self._critic_step(s, k, buffer, reward), state, keys[1:, :2]
-            )
+            state, metrics = scan(lambda s, k: self._critic_step(s, k, buffer, reward), state, keys[1:, :2])
             state, actor_metrics = self._actor_step(state, keys[0], buffer, cloning)
-            return state, critic_metrics | actor_metrics
+            return state, metrics | actor_metrics
 
         updates = max(1, self.round_steps // (self.update_every * self.actor_every))
         return scan(improve, state, jax.random.split(key, (updates, 1 + self.actor_every, 3)))
@@ -149,68 +114,41 @@ class SAC(Settings):
     def _critic_step(
         self, state: State, keys: jax.Array, buffer: Buffer, reward: RewardFunction
     ) -> tuple[State, Metrics]:
-        """Regress Q(s, a) on Σ γᵏ r + γⁿ (Q_target(s', a') + λ H), which stops at a termination only."""
         time, env = buffer.places(keys[0], self.batch_size)
         returns, steps = n_step_returns(buffer, time, env, reward, self.discount, self.return_steps)
         first, last = buffer.at(time, env), buffer.at(time + steps - 1, env)
-        next_action, entropy = state.actor(last.next_state).differentiable_action(keys[1])
-        soft_value = state.targets(last.next_state, next_action).min(axis=0) + self._weight(state) * entropy
-        target = returns + jnp.where(last.terminated, 0, self.discount**steps * soft_value)
+        action, entropy = state.actor(last.next_state).differentiable_action(keys[1])
+        next_value = soft_value(state.targets(last.next_state, action), entropy, self._temperature(state))
+        target = critic_target(returns, steps, last.terminated, next_value, self.discount)
 
         def loss(critics: Critics) -> tuple[Array, Metrics]:
-            q = critics(first.state, first.action)
-            error = ((q - target) ** 2).mean()
+            error = critic_loss(q := critics(first.state, first.action), target)
             return error, {"critic_loss": error, "value": q.mean(), "reward": (returns / steps).mean()}
 
-        critics, metrics = state.critics.step(optax.adam(self._rate), loss)
+        critics, metrics = state.critics.step(optax.adam(self.learning_rate), loss)
         targets = polyak(state.targets, critics.model, self.polyak)
         return state._replace(critics=critics, targets=targets), metrics
 
     def _actor_step(
         self, state: State, keys: jax.Array, buffer: Buffer, cloning: CloningLoss
     ) -> tuple[State, Metrics]:
-        """Raise E[Q(s, a) + λ H(π(·|s))], less the weighted cloning loss."""
-        states, weight = buffer.sample(keys[0], self.batch_size).state, self._weight(state)
+        states, temperature = buffer.sample(keys[0], self.batch_size).state, self._temperature(state)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
             policy = actor(states)
             action, entropy = policy.differentiable_action(keys[1])
-            soft_value = state.critics.model(states, action).min(axis=0) + weight * entropy
-            if isinstance(policy, Gaussian):
-                soft_value -= jax.nn.relu(policy.log_std - math.log(self.most_std or ANY_STD)).sum(axis=1)
-            cloning_loss = cloning(actor, keys[2])
-            metrics = {"entropy": entropy.mean(), "entropy_weight": weight, "cloning_loss": cloning_loss}
-            return self.cloning_weight * cloning_loss - soft_value.mean(), metrics
+            value = soft_value(state.critics.model(states, action), entropy, temperature)
+            excess, bc = policy.excess_log_std(self.most_std), cloning(actor, keys[2])
+            metrics = {"entropy": entropy.mean(), "entropy_weight": temperature, "cloning_loss": bc}
+            return actor_loss(value, excess, bc, self.cloning_weight), metrics
 
-        acting, metrics = state.acting.step(optax.adam(self._rate), loss)
-        acting = Optimized(
-            select(buffer.written * buffer.envs > self.warmup, acting.model, state.actor), acting.moments
-        )
+        acting, metrics = state.acting.step(optax.adam(self.learning_rate), loss)
+        actor = select(buffer.written * buffer.envs > self.warmup, acting.model, state.actor)
         log_scale = state.log_scale
         if self.tune_entropy:
-            sizes = state.actor.sizes
-            wanted = 0.3 * sum(map(math.log, sizes)) if sizes else -0.5 * len(state.actor.log_std)
-            log_scale += self._rate * jnp.sign(wanted - metrics["entropy"])
-        return state._replace(acting=acting, log_scale=log_scale), metrics
+            wanted = 0.3 * sum(map(math.log, actor.sizes)) if actor.sizes else -0.5 * len(actor.log_std)
+            log_scale += self.learning_rate * jnp.sign(wanted - metrics["entropy"])
+        return state._replace(acting=Optimized(actor, acting.moments), log_scale=log_scale), metrics
 
-    @property
-    def _rate(self) -> float:
-        return self.learning_rate or LEARNING_RATE
-
-    def _weight(self, state: State) -> Array:
-        weight = ENTROPY_WEIGHT if self.entropy_weight is None else self.entropy_weight
-        return weight * jnp.exp(state.log_scale)
-
-
-def n_step_returns(
-    buffer: Buffer, time: Array, env: Array, reward: RewardFunction, discount: float, most: int
-) -> tuple[Array, Array]:
-    """Σ γᵏ r from each place over at most `most` steps of its episode, and how many steps that was."""
-    times, envs = time + jnp.arange(most)[:, None], jnp.broadcast_to(env, (most, len(env)))
-    rewards = reward(buffer.at(times.ravel(), envs.ravel())).reshape(most, -1)
-    goes_on = buffer.goes_on(times, envs)
-    returns, steps = rewards[-1], jnp.ones_like(time)
-    for k in reversed(range(most - 1)):
-        returns = rewards[k] + jnp.where(goes_on[k], discount * returns, 0)
-        steps = 1 + jnp.where(goes_on[k], steps, 0)
-    return returns, steps
+    def _temperature(self, state: State) -> Array:
+        return self.entropy_weight * jnp.exp(state.log_scale)

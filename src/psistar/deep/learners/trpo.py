@@ -10,9 +10,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
+from psistar.deep.core.settings import (
+    Count,
+    NotNegative,
+    Positive,
+)
 from psistar.deep.data.buffer import Buffer
-from psistar.deep.learners.learner import CloningLoss, Metrics, RewardFunction
+from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value
 from psistar.deep.policies.policy import Actor, Policy
 
@@ -22,6 +27,11 @@ Function = Callable[[Array], Array]
 class State(NamedTuple):
     actor: Actor
     value: Value
+
+
+def surrogate_objective(log_prob: Array, old_log_prob: Array, advantage: Array) -> Array:
+    """E[π(a|s) / π_old(a|s) · A], for arrays (N,)."""
+    return (jnp.exp(log_prob - old_log_prob) * advantage).mean()
 
 
 def conjugate_gradient(product: Function, b: Array, iterations: int) -> Array:
@@ -56,7 +66,7 @@ def line_search(
     theta: Array,
     step: Array,
     expected_gain: Array,
-    max_kl: float,
+    max_kl: Positive,
     tries: int,
 ) -> Array:
     """The largest of 1, ½, ¼, ... of the step that keeps the KL bound and a tenth of its promise; else 0."""
@@ -75,15 +85,15 @@ def line_search(
 class TRPO(OnPolicy):
     """Trust region policy optimisation: on-policy, and the GAIL paper's learner."""
 
-    max_kl: float = 0.01
+    max_kl: Positive = 0.01
     """δ, the bound on the mean KL divergence of one update."""
-    damping: float = 0.1
+    damping: NotNegative = 0.1
     """Added to the Fisher matrix's diagonal."""
-    cg_iterations: int = 10
+    cg_iterations: Count = 10
     """Conjugate-gradient steps."""
-    backtracks: int = 10
+    backtracks: Count = 10
     """Step sizes that the line search tries."""
-    fisher_rows: int = 2048
+    fisher_rows: Count = 2048
     """The Fisher matrix is estimated from at most this many of a round's states."""
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
@@ -103,8 +113,8 @@ class TRPO(OnPolicy):
 
         def objective(theta: Array) -> Array:
             actor = actor_at(theta)
-            ratio = jnp.exp(actor(batch.state).log_prob(batch.rows.draw) - old_log_prob)
-            return (ratio * advantage).mean() - self.cloning_weight * cloning(actor, cloning_key)
+            gain = surrogate_objective(actor(batch.state).log_prob(batch.rows.draw), old_log_prob, advantage)
+            return gain - self.cloning_weight * cloning(actor, cloning_key)
 
         def kl_on(states: Array) -> Function:
             old = state.actor(states)
@@ -118,9 +128,5 @@ class TRPO(OnPolicy):
         )
         fraction = line_search(objective, kl, theta, step, gradient @ step, self.max_kl, self.backtracks)
         theta += fraction * step
-        metrics |= {
-            "kl": kl(theta),
-            "step_fraction": fraction,
-            "cloning_loss": cloning(state.actor, cloning_key),
-        }
-        return State(actor_at(theta), value), metrics
+        metrics |= {"kl": kl(theta), "step_fraction": fraction}
+        return State(actor_at(theta), value), metrics | {"cloning_loss": cloning(state.actor, cloning_key)}

@@ -3,7 +3,6 @@
 A *draw* is the raw sample, whose density is simple. Its *action* is what the task receives, encoded.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -11,10 +10,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array, clip, namespace
+from psistar.deep.core.arrays import Array, clip, namespace, split_columns
 
 REACH = 1.1
 """A squashed action is REACH·tanh(draw), clipped: experts sit on their bounds, and tanh alone never does."""
+
+
+def censored_squared_error(predicted: Array, action: Array) -> Array:
+    """Mean of (â − a)² over an action's entries, (N, width) to (N,). Past a bound that a is on, it is 0."""
+    error = predicted - action
+    return (jnp.where((jnp.abs(action) >= 1) & (error * action > 0), 0, error) ** 2).mean(axis=-1)
+
+
+def cross_entropy(log_probs: Array, one_hot: Array, choices: int) -> Array:
+    """Mean of −log π(a) over an action's independent choices, (N, width) to (N,)."""
+    return -(one_hot * log_probs).sum(axis=-1) / choices
 
 
 class Gaussian(NamedTuple):
@@ -52,9 +62,10 @@ class Gaussian(NamedTuple):
         return (other.log_std - self.log_std + 0.5 * spread * jnp.exp(-2 * other.log_std) - 0.5).sum(axis=-1)
 
     def cloning_loss(self, action: Array) -> Array:
-        """Squared error. An action on a bound is matched by anything beyond that bound."""
-        error = self._stretch(self.mean) - action
-        return (jnp.where((jnp.abs(action) >= 1) & (error * action > 0), 0, error) ** 2).mean(axis=-1)
+        return censored_squared_error(self._stretch(self.mean), action)
+
+    def excess_log_std(self, max_std: float) -> Array:
+        return jax.nn.relu(self.log_std - math.log(max_std)).sum(axis=1)
 
     def _stretch(self, draw: Array) -> Array:
         return REACH * namespace(draw).tanh(draw) if self.squashed else draw
@@ -91,22 +102,21 @@ class Categorical(NamedTuple):
         return self.log_prob(probs) - other.log_prob(probs)
 
     def cloning_loss(self, action: Array) -> Array:
-        """Cross-entropy."""
-        return -self.log_prob(action) / len(self.sizes)
+        return cross_entropy(self._log_probs(), action, len(self.sizes))
+
+    def excess_log_std(self, max_std: float) -> Array:
+        return 0.0
 
     def _log_probs(self) -> Array:
-        return jnp.concat([jax.nn.log_softmax(part) for part in factors(self.logits, self.sizes)], axis=-1)
+        return jnp.concat(
+            [jax.nn.log_softmax(part) for part in split_columns(self.logits, self.sizes)], axis=-1
+        )
 
     def _best(self, scores: Array) -> Array:
         xp = namespace(scores)
-        parts = zip(factors(scores, self.sizes), self.sizes, strict=True)
+        parts = zip(split_columns(scores, self.sizes), self.sizes, strict=True)
         hot = [xp.argmax(part, axis=1, keepdims=True) == np.arange(size) for part, size in parts]
         return xp.astype(xp.concat(hot, axis=1), xp.float32)
 
 
 Distribution = Gaussian | Categorical
-
-
-def factors(columns: Array, sizes: tuple[int, ...]) -> list[Array]:
-    """Split (N, Σ sizes) into its blocks of columns."""
-    return [columns[:, start:stop] for start, stop in itertools.pairwise((0, *itertools.accumulate(sizes)))]

@@ -1,21 +1,23 @@
 """Adversarial inverse RL (Fu et al. 2018): a discriminator whose structure leaves a reusable reward."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, split_columns, to_numpy
+from psistar.deep.core.settings import (
+    Natural,
+)
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.learners.learner import Game, Reward
-from psistar.deep.policies.distributions import factors
-from psistar.deep.policies.networks import make_network
-from psistar.deep.policies.normalizer import Layout
+from psistar.deep.policies.architecture import Architecture
+from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
+from psistar.deep.rewards.saved import LearnedReward, reward_network
 
-LEAST_LOG_PROB = -20.0
+MIN_LOG_PROB = -20.0
 """Per action entry. It keeps an expert's action that the policy would never take from swamping the loss."""
 
 
@@ -34,7 +36,7 @@ class ShapedReward(eqx.Module):
 
     def __call__(self, inputs: Array) -> Array:
         states, actions = self.widths
-        pair, after, terminated = factors(inputs, (states + actions, states, 1))
+        pair, after, terminated = split_columns(inputs, (states + actions, states, 1))
         shaping = self.discount * jnp.where(terminated > 0.5, 0, self.h(after)) - self.h(pair[:, :states])
         return (self.g(pair) + shaping)[:, 0]
 
@@ -43,35 +45,48 @@ class ShapedReward(eqx.Module):
 class AIRL(Discriminating):
     """The logit is f(s, a, s') − λ log π(a|s), and the part g of f is a reward that can be reused.
 
-    Without entropy f would tend to 0, so a learner with λ = 0 is given SAC's default.
+    Without entropy f would tend to 0, so a learner with λ = 0 is given 0.1.
     """
 
     action_reward: bool = False
     """Let g depend on the action too. A reward of the state alone is what carries over to other dynamics."""
 
-    least_steps: int = 30_000
+    least_steps: Natural = 30_000
     """Steps before a match may end the run. Cloning can match at once, when the reward is still unlearned."""
 
-    needs_actions: ClassVar[bool] = True
-    needs_successors: ClassVar[bool] = True
+    needs_actions = needs_successors = needs_entropy = True
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(self.hidden, self.activation, self.network)
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
-        layout, policy = expert.encoder.layout, game.policy
-        widths = len(policy.encoder.mean), policy.actions.field.width * self.action_reward
-        g = self.reward_network(rng, layout, widths[1])
-        return self.start(ShapedReward(g, self.reward_network(rng, layout, 0), widths, game.discount))
-
-    def reward_network(self, rng: np.random.Generator, layout: Layout, action_width: int) -> Any:
-        return make_network(rng, (*layout, (action_width,)), 1, self.hidden, self.activation, self.network)
+        layout, policy = expert.normalizer.layout, game.policy
+        widths = len(policy.normalizer.mean), policy.actions.spec.width * self.action_reward
+        g, h = (reward_network(rng, layout, width, self.architecture) for width in (widths[1], 0))
+        return self.start(ShapedReward(g, h, widths, game.discount))
 
     def baseline(self, game: Game, batch: Batch) -> Array:
         """λ log π(a|s): at the optimum f equals it, which makes f the expert's soft advantage."""
         distribution = game.policy.actor(batch.state)
         log_prob = distribution.log_prob(distribution.draw_behind(batch.action))
-        entries = max(1, int(np.prod(game.policy.actions.field.shape)))
-        return game.entropy_weight * jnp.maximum(log_prob, LEAST_LOG_PROB * entries)
+        entries = max(1, int(np.prod(game.policy.actions.spec.shape)))
+        return game.entropy_weight * jnp.maximum(log_prob, MIN_LOG_PROB * entries)
 
     def reward(self, state: State, batch: Batch) -> Reward:
         """f. The learner's own entropy term adds the −λ log π."""
         f = state.scorer.model
         return Reward(f(f.inputs(batch)) + state.alive, state.absorbing)
+
+    def learned_reward(self, state: State, game: Game) -> LearnedReward:
+        """g, without the shaping."""
+        state, policy = to_numpy(state), game.policy
+        scalars = state.alive, state.absorbing, np.array(game.discount)
+        return LearnedReward(
+            state.scorer.model.g,
+            policy.normalizer,
+            policy.actions,
+            *scalars,
+            self.action_reward,
+            self.architecture,
+        )

@@ -1,4 +1,4 @@
-"""What GAIL and AIRL share: a logit h that is trained to be high for the expert and low for the learner.
+"""What GAIL and AIRL share: a logit h that is optimized to be high for the expert and low for the learner.
 
 Its optimum is h = log(ρ_E / ρ_π). The absorbing state is a single point, so there the optimum is taken
 directly from the two masses. The network learns the ratio among the other states.
@@ -12,13 +12,18 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import Settings
+from psistar.deep.core.settings import (
+    Count,
+    NotNegative,
+    Positive,
+    Settings,
+)
 from psistar.deep.core.usercode import Code
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.learners.learner import Game, Metrics
 from psistar.deep.policies.networks import Activation
+from psistar.deep.rewards.adversary import Adversary, Game
 
 
 class State(NamedTuple):
@@ -31,29 +36,39 @@ class State(NamedTuple):
 
 
 def discriminator_loss(expert_logits: Array, learner_logits: Array) -> Array:
-    """−E_E log σ(h) − E_π log(1 − σ(h)). Its minimum is log 4 − 2·JS(ρ_E, ρ_π)."""
+    """−E_E log σ(h) − E_π log(1 − σ(h)), for logits (N,). Its minimum is log 4 − 2·JS(ρ_E, ρ_π)."""
     return jax.nn.softplus(-expert_logits).mean() + jax.nn.softplus(learner_logits).mean()
 
 
+def gradient_penalty(slopes: Array) -> Array:
+    """E‖∇h‖², for the gradients (N, inputs) of the logits. It keeps the reward smooth."""
+    return (slopes**2).sum(axis=1).mean()
+
+
+def bernoulli_entropy(logits: Array) -> Array:
+    """E[softplus(h) − h·σ(h)], the mean entropy of the discriminator's verdicts, for logits (N,)."""
+    return (jax.nn.softplus(logits) - logits * jax.nn.sigmoid(logits)).mean()
+
+
 @dataclass(frozen=True)
-class Discriminating(Settings):
-    hidden: tuple[int, ...] = (64, 64)
+class Discriminating(Settings, Adversary[State]):
+    hidden: tuple[Count, ...] = (64, 64)
     """Layer sizes of the discriminator."""
     activation: Activation = "relu"
     """Its nonlinearity."""
     network: Code = None
     """Your own factory for it, as module:function."""
-    learning_rate: float = 1e-3
+    learning_rate: Positive = 1e-3
     """Adam's step size."""
-    batch_size: int = 128
+    batch_size: Count = 128
     """Transitions from each side per update."""
-    update_every: int = 16
+    update_every: Count = 16
     """Environment steps per update. There is at least one in each round."""
-    gradient_penalty: float = 0.5
-    """Weight of the squared gradient at points between the two sides, which keeps the reward smooth."""
-    entropy_bonus: float = 0.0
+    gradient_penalty: NotNegative = 0.5
+    """Weight of the gradient penalty, at points between the two sides."""
+    entropy_bonus: NotNegative = 0.0
     """Weight of the discriminator's own entropy."""
-    logit_bound: float = 5.0
+    logit_bound: Positive = 5.0
     """The absorbing state's logit stays within plus and minus this, also where one side never reaches it."""
     absorbing: bool = True
     """Learn a reward for the state that follows a termination. Without it, that reward is 0."""
@@ -69,40 +84,35 @@ class Discriminating(Settings):
     def update(
         self, state: State, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
     ) -> tuple[State, Metrics]:
-        def step(trained: Optimized[Any], keys: jax.Array) -> tuple[Optimized[Any], Metrics]:
+        def step(optimized: Optimized[Any], keys: jax.Array) -> tuple[Optimized[Any], Metrics]:
             sides = (
                 expert.sample(keys[0], self.batch_size),
                 learner.sample_recent(keys[1], self.batch_size, game.round_steps),
             )
-            inputs = [trained.model.inputs(side) for side in sides]
+            inputs = [optimized.model.inputs(side) for side in sides]
             baselines = [self.baseline(game, side) for side in sides]
             between = inputs[0] + jax.random.uniform(keys[2], (self.batch_size, 1)) * (inputs[1] - inputs[0])
 
             def loss(scorer: Any) -> tuple[Array, Metrics]:
-                h_expert, h_learner = (
-                    scorer(x) - baseline for x, baseline in zip(inputs, baselines, strict=True)
-                )
+                h_expert, h_learner = (scorer(x) - b for x, b in zip(inputs, baselines, strict=True))
                 total = fit = discriminator_loss(h_expert, h_learner)
                 if self.gradient_penalty:
-                    slope = jax.grad(lambda x: scorer(x).sum())(between)
-                    total += self.gradient_penalty * (slope**2).sum(axis=1).mean()
+                    slopes = jax.grad(lambda x: scorer(x).sum())(between)
+                    total += self.gradient_penalty * gradient_penalty(slopes)
                 if self.entropy_bonus:
-                    h = jnp.concat([h_expert, h_learner])
-                    total -= self.entropy_bonus * (jax.nn.softplus(h) - h * jax.nn.sigmoid(h)).mean()
+                    total -= self.entropy_bonus * bernoulli_entropy(jnp.concat([h_expert, h_learner]))
                 return total, {
                     "discriminator_loss": fit,
                     "expert_accuracy": (h_expert > 0).mean(),
                     "learner_accuracy": (h_learner < 0).mean(),
                 }
 
-            return trained.step(optax.adam(self.learning_rate), loss)
+            return optimized.step(optax.adam(self.learning_rate), loss)
 
         updates = max(1, game.round_steps // self.update_every)
         scorer, metrics = scan(step, state.scorer, jax.random.split(key, (updates, 3)))
         if not self.absorbing:
             return state._replace(scorer=scorer), metrics
         m_expert, m_learner = expert.absorbed(game.discount), learner.absorbed(game.discount)
-        absorbing = jnp.clip(
-            jnp.log((m_expert + 1e-8) / (m_learner + 1e-8)), -self.logit_bound, self.logit_bound
-        )
+        absorbing = jnp.log((m_expert + 1e-8) / (m_learner + 1e-8)).clip(-self.logit_bound, self.logit_bound)
         return State(scorer, jnp.log((1 - m_expert) / (1 - m_learner)), absorbing), metrics

@@ -9,10 +9,10 @@ import numpy as np
 
 from psistar.deep.core.arrays import Array
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.learners.learner import Game, Reward
-from psistar.deep.policies.networks import make_network
+from psistar.deep.data.view import View
+from psistar.deep.policies.architecture import make_network
+from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
-from psistar.deep.rewards.view import View
 
 
 class Discriminator(eqx.Module):

@@ -8,13 +8,18 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array
-from psistar.deep.core.settings import Settings
+from psistar.deep.core.arrays import Array, Metrics
+from psistar.deep.core.settings import (
+    BelowOne,
+    Count,
+    Positive,
+    Settings,
+)
 from psistar.deep.core.usercode import Code, resolve
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.envs.vector import as_stored
-from psistar.deep.learners.learner import Game, Metrics, Reward
-from psistar.deep.rewards.view import View
+from psistar.deep.data.view import View
+from psistar.deep.envs.controllers import as_stored
+from psistar.deep.rewards.adversary import Adversary, Game, Reward
 from psistar.errors import InputError
 from psistar.weights import ball_weights, simplex_weights
 
@@ -46,20 +51,20 @@ def _into_ball(w: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class Linear(Settings):
+class Linear(Settings, Adversary[State]):
     features: Code = None
     """Your own φ(observations, actions) for a batch, written in jax.numpy, as module:function."""
     basis: Literal["fourier", "quadratic"] = "fourier"
     """The built-in φ: standardised inputs x with Fourier features, or the paper's [x, (0.01x)², 1]."""
-    fourier_features: int = 256
+    fourier_features: Count = 256
     """How many random Fourier features there are."""
-    batch_size: int = 1024
+    batch_size: Count = 1024
     """Transitions from each side per estimate of the feature expectations."""
-    smoothing: float = 0.8
+    smoothing: BelowOne = 0.8
     """How much of the last estimate each round keeps."""
-    step_size: float | None = 0.01
+    step_size: Positive | None = 0.01
     """How far each round's gap moves the weights. With None, they are the best response to the latest gap."""
-    absorbing_feature: float = 5.0
+    absorbing_feature: Positive = 5.0
     """The value of the feature that marks the absorbing state, where all others are 0."""
 
     def weights(self, gap: Array) -> Array:
@@ -70,12 +75,12 @@ class Linear(Settings):
         basis, examples = Basis(game, View.of(expert)), expert.spread()
         x = np.asarray(self._inputs(basis, examples), np.float32)
         if self.features or basis.view.beside == "action":
-            spread = x.std(axis=0)
+            std = x.std(axis=0)
             # States are standardised already, and one-hot columns are best left as they are.
             keep = np.arange(x.shape[1]) < (0 if self.features else examples.state.shape[1])
             keep |= not self.features and bool(game.policy.actor.sizes)
             basis = basis._replace(
-                mean=np.where(keep, 0, x.mean(axis=0)), scale=np.where(keep | (spread < 1e-6), 1, spread)
+                mean=np.where(keep, 0, x.mean(axis=0)), scale=np.where(keep | (std < 1e-6), 1, std)
             )
         if not self.features and self.basis == "fourier":
             # Wavelengths from a quarter of the demonstrations' radius up to all of it.
@@ -162,7 +167,7 @@ class FEM(Linear):
 class GTAL(Linear):
     """Game-theoretic apprenticeship learning (Syed & Schapire 2008): it shrinks the worst feature's gap."""
 
-    sharpness: float = 3.0
+    sharpness: Positive = 3.0
     """How strongly the weights favour the worst feature. A large value rewards that one alone."""
 
     def weights(self, gap: Array) -> Array:

@@ -6,18 +6,25 @@ import equinox as eqx
 import gymnasium as gym
 import numpy as np
 
-from psistar.deep.core.arrays import Array, Module, to_numpy, with_arrays
+from psistar.deep.core.arrays import Array, Module
+from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
+from psistar.deep.core.usercode import Code
 from psistar.deep.policies.action_scaler import ActionScaler
-from psistar.deep.policies.normalizer import ObservationNormalizer
-from psistar.deep.policies.policy import as_batch, blank_codecs
-from psistar.deep.rewards.airl import AIRL
-from psistar.deep.training.online import Loop
+from psistar.deep.policies.architecture import Architecture, make_network
+from psistar.deep.policies.normalizer import Layout, ObservationNormalizer
+from psistar.deep.policies.policy import as_batch
+from psistar.deep.policies.scaling import fit_action_scaler
+from psistar.deep.policies.serialization import describe, scales_of
 from psistar.errors import InputError
+
+
+def reward_network(rng: np.random.Generator, layout: Layout, action_width: int, design: Architecture) -> Any:
+    return make_network(rng, (*layout, (action_width,)), 1, design.hidden, design.activation, design.network)
 
 
 class LearnedReward(Module):
     g: Any
-    encoder: ObservationNormalizer
+    normalizer: ObservationNormalizer
     actions: ActionScaler
     offset: Array
     absorbing: Array
@@ -25,33 +32,35 @@ class LearnedReward(Module):
     discount: Array
     """The one that it was learned with."""
     uses_actions: bool = eqx.field(static=True)
+    architecture: Architecture = eqx.field(static=True)
+
+    def snapshot(self) -> Snapshot:
+        """It describes itself, so loading it needs nothing of the method that learned it."""
+        facts = describe(self.normalizer, self.actions, self.architecture)
+        return Snapshot(facts | {"uses_actions": self.uses_actions}, named_arrays(self))
 
     @classmethod
-    def of(cls, loop: Loop) -> "LearnedReward":
-        state, policy = to_numpy(loop.players.adversary), loop.policy
-        f, scalars = state.scorer.model, (state.alive, state.absorbing, np.array(loop.game.discount))
-        return cls(f.g, policy.encoder, policy.actions, *scalars, f.widths[1] > 0)
-
-    @classmethod
-    def rebuild(
-        cls, method: AIRL, description: dict[str, Any], arrays: dict[str, np.ndarray]
-    ) -> "LearnedReward":
-        """From its arrays, and the description of its run's policy."""
-        encoder, actions = blank_codecs(description)
-        g = method.reward_network(
-            np.random.default_rng(0), encoder.layout, actions.field.width * method.action_reward
+    def restored(cls, snapshot: Snapshot, network: Code) -> "LearnedReward":
+        design, uses_actions = (
+            Architecture.from_json(snapshot.facts["architecture"], network),
+            snapshot.facts["uses_actions"],
         )
-        unset = np.zeros(())
-        return with_arrays(cls(g, encoder, actions, unset, unset, unset, method.action_reward), arrays)
+        (normalizer, actions), unset = scales_of(snapshot), np.zeros(())
+        g = reward_network(
+            np.random.default_rng(0), normalizer.layout, actions.spec.width * uses_actions, design
+        )
+        return with_arrays(
+            cls(g, normalizer, actions, unset, unset, unset, uses_actions, design), snapshot.arrays
+        )
 
     def __call__(self, observation: Any, action: Any = None, next_observation: Any = None) -> Any:
         """The reward of one step or of a batch. It never depends on the next observation."""
-        batch, single = as_batch(self.encoder, observation)
-        inputs = self.encoder(batch)
+        batch, single = as_batch(self.normalizer, observation)
+        inputs = self.normalizer(batch)
         if self.uses_actions:
             if action is None:
                 raise InputError("this reward depends on the action. Call it as reward(observation, action).")
-            actions = np.reshape(action, (len(inputs), *self.actions.field.shape))
+            actions = np.reshape(action, (len(inputs), *self.actions.spec.shape))
             inputs = np.concatenate([inputs, self.actions.encode(actions)], axis=1)
         rewards = self.g(inputs)[:, 0] + self.offset
         return float(rewards[0]) if single else rewards
@@ -73,8 +82,8 @@ class LearnedRewardWrapper(gym.Wrapper):
         self._reward = reward
         self._observation: Any = None
         self._on_termination = float(reward.absorbing) * discount / (1 - discount)
-        as_batch(reward.encoder, env.observation_space.sample())
-        if reward.uses_actions and ActionScaler.fit(env.action_space, None).field != reward.actions.field:
+        as_batch(reward.normalizer, env.observation_space.sample())
+        if reward.uses_actions and fit_action_scaler(env.action_space).spec != reward.actions.spec:
             raise InputError("this reward depends on actions, and was learned for another action space.")
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:

@@ -1,20 +1,21 @@
 """No adversary at all: plain reinforcement learning, which is how experts are made."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any
 
 import jax
 import numpy as np
 
+from psistar.deep.core.arrays import Metrics
 from psistar.deep.data.buffer import Batch
-from psistar.deep.learners.learner import Game, Metrics, Reward
+from psistar.deep.rewards.adversary import Adversary, Game, Reward
 
 
 @dataclass(frozen=True)
-class TaskReward:
+class TaskReward(Adversary[None]):
     """The environment's own reward."""
 
-    needs_task_reward: ClassVar[bool] = True
+    needs_task_reward = True
 
     def init(self, rng: np.random.Generator, game: Game, expert: Any) -> None:
         return None
@@ -26,13 +27,3 @@ class TaskReward:
 
     def reward(self, state: None, batch: Batch) -> Reward:
         return Reward(batch.rows.task_reward, 0.0)
-
-
-@dataclass(frozen=True)
-class NoReward(TaskReward):
-    """For a learner that is supervised."""
-
-    needs_task_reward: ClassVar[bool] = False
-
-    def reward(self, state: None, batch: Batch) -> Reward:
-        return Reward(0.0 * batch.terminated, 0.0)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psistar.deep.evaluation.distance import distances
+from psistar.deep.core.geometry import distances
 
 TUNING_ROWS, TUNING_STEPS, TUNING_RATE = 400, 40, 0.22
-LEAST_NOISE = 1e-4
+MIN_NOISE = 1e-4
 
 
 class Kernel(NamedTuple):
@@ -44,7 +44,7 @@ class Kernel(NamedTuple):
         return np.concatenate([np.add(*self.terms(piece, y)[:2]) for piece in pieces])
 
     def jitter(self, rows: int) -> np.ndarray:
-        return (self.noise + LEAST_NOISE) * np.eye(rows)
+        return (self.noise + MIN_NOISE) * np.eye(rows)
 
 
 class GaussianProcess(NamedTuple):

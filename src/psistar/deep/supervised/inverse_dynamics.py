@@ -1,4 +1,4 @@
-"""Cloning without the expert's actions: an inverse model a = I(s, s') guesses them (Torabi et al. 2018).
+"""Cloning without actions: an inverse dynamics model a = I(s, s') guesses them (Torabi et al. 2018).
 
 It learns from the learner's own transitions, so its guesses improve as the learner nears the expert.
 """
@@ -8,13 +8,13 @@ import jax
 import numpy as np
 import optax
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.learners.learner import Metrics
-from psistar.deep.policies.networks import make_network
-from psistar.deep.policies.policy import Actor, Architecture, Policy
-from psistar.deep.rewards.view import View
+from psistar.deep.data.view import View
+from psistar.deep.policies.architecture import Architecture, make_network
+from psistar.deep.policies.policy import Actor, Policy
+from psistar.deep.supervised.cloning_data import cloning_loss
 
 DESIGN = Architecture(hidden=(128, 128), activation="relu")
 OPTIMISER = optax.adam(2e-3)
@@ -28,19 +28,16 @@ class InverseModel(eqx.Module):
 
     @classmethod
     def create(cls, rng: np.random.Generator, policy: Policy, expert: Buffer) -> "InverseModel":
-        view, field = View.of(expert), policy.actions.field
-        network = make_network(rng, view.layout, field.width, DESIGN.hidden, DESIGN.activation)
-        return cls(
-            Optimized.start(Actor(network, np.zeros(0, np.float32), field.sizes, DESIGN), OPTIMISER), view
-        )
+        view, spec = View.of(expert), policy.actions.spec
+        network = make_network(rng, view.layout, spec.width, DESIGN.hidden, DESIGN.activation)
+        guesser = Actor(network, np.zeros(0, np.float32), spec.sizes, DESIGN)
+        return cls(Optimized.start(guesser, OPTIMISER), view)
 
     def update(self, key: jax.Array, learner: Buffer, round_steps: int) -> tuple["InverseModel", Metrics]:
-        def step(trained: Optimized[Actor], key: jax.Array) -> tuple[Optimized[Actor], Array]:
+        def step(optimized: Optimized[Actor], key: jax.Array) -> tuple[Optimized[Actor], Array]:
             batch = learner.sample(key, BATCH_SIZE)
-            inputs = self.view(batch)
-            return trained.step(
-                OPTIMISER, lambda guess: (loss := guess(inputs).cloning_loss(batch.action).mean(), loss)
-            )
+            batch = batch._replace(state=self.view(batch))
+            return optimized.step(OPTIMISER, lambda guess: (loss := cloning_loss(guess, batch), loss))
 
         guesser, loss = scan(step, self.guesser, jax.random.split(key, max(1, round_steps // UPDATE_EVERY)))
         return InverseModel(guesser, self.view), {"inverse_loss": loss}

@@ -1,185 +1,166 @@
-"""What to train and how: the method, its learner and the warm start, checked against the data."""
+"""The one description of a run. Python, the command and sweeps all make one, and `settings.json` holds it."""
 
 import dataclasses
-from dataclasses import dataclass
-from typing import Any
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
-import gymnasium as gym
-
-from psistar.deep.core.settings import Settings
-from psistar.deep.learners.learner import Adversary, Learner
-from psistar.deep.learners.ppo import PPO
-from psistar.deep.learners.sac import ENTROPY_WEIGHT, LEARNING_RATE, SAC
-from psistar.deep.learners.trpo import TRPO
-from psistar.deep.rewards.airl import AIRL
-from psistar.deep.rewards.gail import GAIL
-from psistar.deep.rewards.linear import FEM, GTAL
-from psistar.deep.rewards.task_reward import TaskReward
-from psistar.deep.supervised.bc import BC, Cloning
-from psistar.deep.supervised.dagger import DAgger
-from psistar.demos import Demos
+from psistar.deep.core.settings import Context, Count, Natural, Positive, Settings
+from psistar.deep.data.problem import Problem
+from psistar.deep.data.source import Source
+from psistar.deep.envs.task import EnvLike
+from psistar.deep.supervised.augmentation import augmentable
+from psistar.deep.supervised.bc import Cloning
+from psistar.deep.training.adversarial import Adversarial
+from psistar.deep.training.method import Method
+from psistar.deep.training.presets import LEARNERS, METHODS, name_of, paper
 from psistar.errors import InputError
 
-Method = Adversary | BC | DAgger
-
-METHODS: dict[str, Any] = {"gail": GAIL, "bc": BC, "airl": AIRL, "fem": FEM, "gtal": GTAL, "dagger": DAgger}
-LEARNERS: dict[str, Any] = {"sac": SAC, "ppo": PPO, "trpo": TRPO}
-PARTS: dict[str, Any] = METHODS | LEARNERS | {"cloning": Cloning, "expert": TaskReward}
-"""Every built-in part of a recipe, by the name that it has in flags and in a run's settings."""
-
-EXPERT_SETTINGS: dict[str, dict[str, Any]] = {
-    "sac": {
-        "discount": 0.99,
-        "entropy_weight": ENTROPY_WEIGHT,
-        "learning_rate": LEARNING_RATE,
-        "tune_entropy": True,
-        "initial_std": 1.0,
-        "memory": 300_000,
-    },
-    "ppo": {"initial_std": 1.0},
-    "trpo": {"initial_std": 1.0},
-}
-"""Where learning from scratch on a reward of unknown scale differs from imitation."""
+ROLES = ("method", "learner", "cloning")
+SOURCE = tuple(each.name for each in dataclasses.fields(Source))
+RL_STEPS, RANDOM_STEPS = 500_000, 1000
+ENTROPY_WEIGHT = 0.1
+"""For a learner that has none, beside an adversary that needs one."""
 
 
-def name_of(part: Any) -> str:
-    """A built-in part's name, or the class name of the user's own."""
-    return next((name for name, kind in PARTS.items() if type(part) is kind), type(part).__qualname__)
+@dataclass(frozen=True, kw_only=True)
+class RunSpec(Settings):
+    """What a run is. These are the keywords of `imitate` and `prepare`, with those of `load_demos`.
+
+    Attributes:
+        demos: The demonstrations: a file or folder or, in Python, anything that `load_demos` takes.
+        env: The task: a Gymnasium id, module:Task-v0, or a factory. By default any that the data names.
+        env_kwargs: Keyword arguments for the task.
+        method: By default gail, or bc where there is no task.
+        learner: By default sac.
+        cloning: The warm start's settings, or False for no supervised use of the expert's actions.
+        preset: Start from the GAIL paper's settings: TRPO, and no cloning.
+        state_only: Learn from observations alone.
+        reward: An AIRL run, whose reward reinforcement learning uses in place of the task's.
+        steps: Maximum of environment steps, those of evaluations included.
+        seconds: Maximum wall time.
+        stop_early: Stop on a match or a plateau. By default, only with no limit on steps or seconds.
+        seed: One seed gives one result.
+        random_steps: Random steps that show reinforcement learning the scale of the observations.
+        source: How the demonstrations are read, and `episodes` and `stride`, which thin them.
+        overrides: Single settings of the parts, such as {"sac.discount": 0.9}.
+    """
+
+    demos: Any = None
+    env: EnvLike | None = None
+    env_kwargs: Mapping[str, Any] = field(default_factory=dict)
+    method: Any = None
+    learner: Any = None
+    cloning: Any = None
+    preset: Literal["paper"] | None = None
+    state_only: bool = False
+    reward: Any = None
+    steps: Count | None = None
+    seconds: Positive | None = None
+    stop_early: bool | None = None
+    seed: Natural = 0
+    random_steps: Natural = 0
+    source: Source = field(default_factory=Source)
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+
+    def updated(self, options: Mapping[str, Any]) -> "RunSpec":
+        """With options under the names of their flags: `stride`, `no_cloning`, `sac.discount` and so on."""
+        own: dict[str, Any] = {"env_kwargs": dict(self.env_kwargs), "overrides": dict(self.overrides)}
+        for key, value in options.items():
+            if key == "env_kwargs" or key.startswith("env_kwargs."):
+                own["env_kwargs"] |= {key.partition(".")[2]: value} if "." in key else value or {}
+            elif "." in key or key == "expert":
+                own["overrides"]["dagger.expert" if key == "expert" else key] = value
+            elif key == "no_cloning":
+                own |= {"cloning": False} if value else {}
+            elif key not in SOURCE:
+                own[key] = value
+        source = replace(self.source, **{key: options[key] for key in SOURCE if key in options})
+        return replace(self, source=source, **own)
+
+    @property
+    def open_ended(self) -> bool:
+        return self.steps is None and self.seconds is None
+
+    @property
+    def imitates(self) -> bool:
+        """Else it is reinforcement learning, which has no demonstrations."""
+        return name_of(self.method) != "expert"
+
+    @property
+    def parts(self) -> dict[str, Any]:
+        return {name_of(part): part for part in (self.method, self.learner, self.cloning) if part}
+
+    def chosen(self, has_task: bool = True, continuous: bool = True) -> "RunSpec":
+        """With its parts in place of their names, the preset and the overrides applied."""
+        preset = paper(continuous) if self.preset else {}
+        method = _named(self.method or default_method(self.overrides, has_task), METHODS, preset, "method")
+        learner, cloning = self.learner, not self.preset if self.cloning is None else self.cloning
+        if not isinstance(method, Method):
+            learner = _named(learner or default_learner(self.preset), LEARNERS, preset, "learner")
+        elif learner:
+            raise InputError(f"{name_of(method)} is supervised, and takes no learner. Leave out --learner.")
+        elif not method.needs.task:
+            if self.cloning is False:
+                raise InputError(
+                    "bc is nothing but cloning. Leave out --no-cloning, or choose another method."
+                )
+            cloning = False
+        cloning = Cloning() if cloning is True else cloning
+        spec = replace(self, method=method, learner=learner, cloning=cloning)
+        if not spec.imitates:
+            steps = RL_STEPS if self.open_ended else self.steps
+            random_steps = 0 if self.reward else min(RANDOM_STEPS, (steps or RL_STEPS) // 10)
+            spec = replace(spec, cloning=False, steps=steps, random_steps=random_steps)
+        if stray := [key for key in self.overrides if key.partition(".")[0] not in spec.parts]:
+            flag = "expert" if stray[0] == "dagger.expert" else stray[0].replace("_", "-")
+            raise InputError(
+                f"--{flag} does not apply to {', '.join(spec.parts)}. Check --method and --learner."
+            )
+        return replace(spec, overrides={}, **{role: self._overridden(getattr(spec, role)) for role in ROLES})
+
+    def _overridden(self, part: Any) -> Any:
+        prefix = f"{name_of(part)}."
+        changes = {key.removeprefix(prefix): v for key, v in self.overrides.items() if key.startswith(prefix)}
+        return replace(part, **changes) if changes else part
+
+    def whole_method(self) -> Method:
+        """Once chosen: the method, joined with its learner if it is an adversary."""
+        return Adversarial(self.method, self.learner) if self.learner else self.method
+
+    def context(self, problem: Problem | None = None) -> Context:
+        """Without a problem it is a typical one, for showing defaults."""
+        # A learned reward keeps imitation's settings, since it was learned for their discount and entropy.
+        usual = Context(cloned=bool(self.cloning), task_reward=not (self.imitates or self.reward))
+        if problem is None:
+            return usual
+        actions, pairs = math.prod(problem.actions.spec.shape), problem.expert.capacity
+        return usual._replace(actions=actions, pairs=pairs, augmentable=augmentable(problem))
+
+    def resolved(self, context: Context) -> "RunSpec":
+        """Once chosen: with every default replaced by the value that the run uses."""
+        parts = {role: getattr(self, role) for role in ROLES}
+        parts |= {role: part.resolved(context) for role, part in parts.items() if isinstance(part, Settings)}
+        if self.whole_method().needs.entropy and not parts["learner"].entropy_weight:
+            parts["learner"] = replace(parts["learner"], entropy_weight=ENTROPY_WEIGHT)
+        stop_early = self.open_ended if self.stop_early is None else self.stop_early
+        return replace(self, stop_early=stop_early, **parts)
 
 
-def named(part: Any, table: dict[str, Any], what: str) -> Any:
+def default_method(options: Iterable[str] = (), has_task: bool = True) -> str:
+    """A setting of cloning alone says that it is meant."""
+    return "gail" if has_task and not any(key.startswith("bc.") for key in options) else "bc"
+
+
+def default_learner(preset: str | None) -> str:
+    return "trpo" if preset else "sac"
+
+
+def _named(part: Any, table: dict[str, Any], preset: dict[str, Any], role: str) -> Any:
     """The part itself, or the default one of that name."""
     if not isinstance(part, str):
         return part() if isinstance(part, type) else part
     if part.lower() not in table:
-        raise InputError(f"there is no {what} {part!r}. Choose from {', '.join(table)}.")
-    return table[part.lower()]()
-
-
-def expert_learner(learner: Learner | str, learned_reward: bool) -> Learner:
-    """A learned reward keeps imitation's settings, since it was learned for their discount and entropy."""
-    chosen = named(learner, LEARNERS, "learner")
-    if learned_reward or not isinstance(learner, str):
-        return chosen
-    return dataclasses.replace(chosen, **EXPERT_SETTINGS[learner.lower()])
-
-
-@dataclass(frozen=True)
-class Recipe(Settings):
-    method: Method
-    learner: Learner | None
-    """None for the supervised methods."""
-    cloning: Cloning | None
-    seed: int = 0
-
-    @property
-    def supervised(self) -> bool:
-        return isinstance(self.method, BC | DAgger)
-
-    @classmethod
-    def choose(
-        cls,
-        method: Method | str | None,
-        learner: Learner | str | None,
-        cloning: Cloning | bool | None,
-        seed: int,
-        action_space: gym.Space | None,
-        preset: str | None = None,
-    ) -> "Recipe":
-        """Fill in what is not given, from the preset if any. `action_space` is None without a task."""
-        if preset not in (None, "paper"):
-            raise InputError(f"there is no preset {preset!r}. The only one is 'paper'.")
-        defaults = PARTS | (_paper(action_space) if preset else {})
-        method = named(
-            method or ("bc" if action_space is None else "gail"), {m: defaults[m] for m in METHODS}, "method"
-        )
-        if isinstance(method, BC | DAgger):
-            if learner is not None:
-                raise InputError(
-                    f"{name_of(method)} is supervised, and takes no learner. Leave out --learner."
-                )
-            if cloning is False and isinstance(method, BC):
-                raise InputError(
-                    "bc is nothing but cloning. Leave out --no-cloning, or choose another --method."
-                )
-        else:
-            learner = named(
-                learner or ("trpo" if preset else "sac"), {n: defaults[n] for n in LEARNERS}, "learner"
-            )
-            if isinstance(method, AIRL) and learner.entropy_weight == 0:  # type: ignore[union-attr]
-                learner = dataclasses.replace(learner, entropy_weight=ENTROPY_WEIGHT)  # type: ignore[type-var]
-        if cloning is None:
-            cloning = not preset
-        warm_start = (
-            None if isinstance(method, BC) or not cloning else Cloning() if cloning is True else cloning
-        )
-        return cls(method, learner, warm_start, seed)  # type: ignore[arg-type]
-
-    def for_actions(self, count: int) -> "Recipe":
-        """With the defaults that depend on how many entries an action has."""
-        if isinstance(self.learner, SAC):
-            learner = self.learner.for_actions(count, cloned=self.cloning is not None)
-            return dataclasses.replace(self, learner=learner)  # type: ignore[arg-type]
-        return self
-
-    def usable(self, demos: Demos, has_task: bool, state_only: bool) -> Demos:
-        """The demonstrations as this recipe sees them, or an error naming a method that would work."""
-        name = name_of(self.method)
-        if not has_task and not isinstance(self.method, BC):
-            raise InputError(
-                f"{name} needs a task to act in. Give --env, or use --method bc, which needs none."
-            )
-        if isinstance(self.method, DAgger) and self.method.expert is None:
-            raise InputError("dagger needs an expert to ask. Give --expert module:function or --expert RUN.")
-        if demos.actions is None or state_only:
-            needs_actions = isinstance(self.method, BC) or getattr(self.method, "needs_actions", False)
-            if needs_actions or not (state_only or self.supervised):
-                lack = "--state-only hides them" if state_only else "these demonstrations have none"
-                raise InputError(
-                    f"{name} needs the expert's actions, and {lack}. "
-                    "--method gail --state-only, with --env, learns from observations alone."
-                )
-            demos = dataclasses.replace(demos, actions=None)
-        if getattr(self.method, "needs_successors", False) and not len(demos.successors()[0]):
-            raise InputError(
-                f"{name} needs each step's next observation, and these are independent pairs. "
-                "Record whole episodes, or use --method gail, which needs none."
-            )
-        return demos
-
-
-def _paper(action_space: gym.Space | None) -> dict[str, Any]:
-    """Ho & Ermon's settings. Their classic tasks are the ones with discrete actions."""
-    round_steps, envs = (50_000, 50) if isinstance(action_space, gym.spaces.Box) else (5000, 10)
-    network: dict[str, Any] = {"hidden": (100, 100)}
-    once_a_round: dict[str, Any] = {"batch_size": round_steps}
-    linear: dict[str, Any] = {"basis": "quadratic", "smoothing": 0.0, "step_size": None} | once_a_round
-    return {
-        "trpo": lambda: TRPO(
-            discount=0.995,
-            gae_lambda=0.97,
-            max_kl=0.01,
-            damping=0.1,
-            cg_iterations=10,
-            fisher_rows=round_steps // 10,
-            initial_std=1.0,
-            value_epochs=3,
-            envs=envs,
-            round_steps=round_steps,
-            **network,
-        ),
-        "gail": lambda: GAIL(
-            activation="tanh",
-            learning_rate=0.01,
-            update_every=round_steps,
-            gradient_penalty=0.0,
-            entropy_bonus=0.001,
-            reward_form="softplus",
-            **network | once_a_round,
-        ),
-        "fem": lambda: FEM(**linear),
-        "gtal": lambda: GTAL(sharpness=1e6, **linear),
-        "bc": lambda: BC(
-            activation="tanh", learning_rate=1e-3, weight_decay=0.0, validation=0.3, teacher=False, **network
-        ),
-    }
+        raise InputError(f"there is no {role} {part!r}. Choose from {', '.join(table)}.")
+    return preset.get(part.lower()) or table[part.lower()]()

@@ -1,39 +1,35 @@
-"""A whole run, as a generator: the warm start, then rounds of the loop with checks between them."""
+"""A whole run, as a generator: cloning, then rounds with evaluations between them."""
 
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from psistar.deep.core.machine import Machine
 from psistar.deep.core.snapshot import Snapshot
-from psistar.deep.core.usercode import Code, resolve
 from psistar.deep.data.problem import Problem
 from psistar.deep.evaluation.selection import Evaluation, PolicySelector
-from psistar.deep.evaluation.stopping import Budget, Clock, Plateau, Reason
+from psistar.deep.evaluation.stopping import Clock, Plateau, Reason
 from psistar.deep.policies.policy import Policy
-from psistar.deep.rewards.task_reward import NoReward
-from psistar.deep.supervised.bc import BC
-from psistar.deep.supervised.dagger import DAgger, Labeller
-from psistar.deep.training.machine import Machine
-from psistar.deep.training.online import Loop
-from psistar.deep.training.spec import Recipe
+from psistar.deep.training.method import NO_LIMIT, Setup
+from psistar.deep.training.spec import RunSpec
+from psistar.demos import Demos
 
 Row = dict[str, Any]
 """One line of metrics."""
 
-NO_LIMIT = 10**15
-FEWEST_STEPS_TO_SPREAD = 100
-CHECK_GROWTH = 0.1
-"""Checks are at least this share of the steps so far apart."""
+MIN_STEPS_FOR_WORKERS = 100
+INTERVAL_GROWTH = 0.1
+"""Evaluations are at least this share of the steps so far apart."""
 
 
 class Progress(NamedTuple):
     steps: int
     row: Row | None
-    """The metrics, if this round ended in a check."""
+    """The metrics, if this iteration ended in an evaluation."""
 
 
 class Training:
@@ -41,185 +37,155 @@ class Training:
 
     def __init__(
         self,
+        spec: RunSpec,
         problem: Problem,
-        recipe: Recipe,
-        budget: Budget,
         machine: Machine,
-        started: float | None = None,
-        oracle: Code = None,
+        started: float,
+        load_policy: Callable[[str], Policy],
+        labels: Demos | None = None,
     ) -> None:
-        """`started` is when the clock began. `oracle` stands in for the expert that DAgger names."""
-        recipe = recipe.for_actions(math.prod(problem.actions.field.shape))
-        self.problem, self.recipe, self.budget = problem, recipe, budget
-        self.clock = Clock(budget.seconds, started)
+        """`started` is when the clock began. `load_policy` and `labels` are those of `Setup`."""
+        self.spec = spec = spec.resolved(spec.context(problem))
+        self.problem, self.clock, device = problem, Clock(spec.seconds, started), machine.jax_device()
+        if (spec.steps or NO_LIMIT) >= MIN_STEPS_FOR_WORKERS:
+            harmless = problem.actions.decode(np.zeros((1, problem.actions.spec.width), np.float32))[0]
+            problem.task.start_workers(harmless, machine.workers)
+        setup = Setup(problem, spec.cloning or None, spec.seed, device, load_policy, labels)
+        self.algorithm = spec.whole_method().start(setup)
+        self.selector = PolicySelector(self.problem, spec.seed)
         self.rows: list[Row] = []
+        self.recent: list[dict[str, float]] = []
+        """The metrics of each round since the last row, or of the last epoch of cloning."""
         self.stopped: Reason | None = None
-        self.labeller: Labeller | None = None
-        self.loop: Loop | None = None
-        self._device, method = machine.jax_device(), recipe.method
-        if problem.task and (budget.steps or NO_LIMIT) >= FEWEST_STEPS_TO_SPREAD:
-            problem.task.spread(problem.actions.middle, machine.workers)
-        if isinstance(method, BC):
-            self._rng = np.random.default_rng(recipe.seed)
-            self._clone = problem.new_policy(self._rng, method.architecture)
-        elif isinstance(method, DAgger):
-            self.problem = problem = problem.with_whole_action_range()
-            self.labeller = Labeller(resolve(oracle or method.expert), problem)
-            self.loop = Loop(
-                problem, NoReward(), method, recipe.cloning, recipe.seed, self._device, self.labeller
-            )
-        else:
-            assert recipe.learner is not None
-            self.loop = Loop(problem, method, recipe.learner, recipe.cloning, recipe.seed, self._device)
-        self.judge = PolicySelector(problem, recipe.seed) if problem.task else None
-        self._plateau = Plateau(self.loop.schedule) if self.loop else None
-        self.first_policy = self._latest
-        """The policy before any round: the clone, where cloning is on."""
-        self._recent: list[dict[str, float]] = []
-        self._checked_at = 0
-        self._seconds_per_check_step = self._seconds_per_round = 0.0
+        self.first_policy = self.algorithm.policy
+        """The one before any round: the clone, where cloning is on."""
+        self._plateau = Plateau(self.algorithm.schedule.evaluation_interval)
+        self._max_steps = self.algorithm.schedule.ceiling if spec.open_ended else spec.steps or NO_LIMIT
+        self._evaluated_at = 0
+        self._seconds_per_evaluation_step = self._seconds_per_round = 0.0
 
     @property
     def steps(self) -> int:
-        return sum(part.steps for part in (self.problem, self.problem.task, self.loop, self.judge) if part)
+        return self.problem.steps + self.problem.task.steps + self.algorithm.steps + self.selector.steps
 
     @property
     def best(self) -> Evaluation | None:
-        return self.judge.best if self.judge else None
+        return self.selector.best
 
     @property
     def policy(self) -> Policy:
-        return (self.judge and self.judge.best_policy) or self._latest
-
-    @property
-    def _latest(self) -> Policy:
-        return self.loop.averaged if self.loop else self._clone
-
-    @property
-    def most_steps(self) -> int:
-        if self.loop and self.budget.open_ended:
-            return self.loop.schedule.ceiling
-        return self.budget.steps or NO_LIMIT
+        return self.selector.best_policy or self.algorithm.policy
 
     def __iter__(self) -> Iterator[Progress]:
-        loop = self.loop
-        if not (self.rows or self._recent):
-            self._recent.append(self._warm_start())
-            self.first_policy = self._latest
-            yield Progress(self.steps, None)
-        if not self.rows:
-            yield self._check(self._allowance if loop else self.most_steps)
-        if loop is None:
-            self.stopped = "cloned"
-            return
-        rounds = iter(loop)
-        while not (reason := self._reason_to_stop(loop)):
-            began = time.monotonic()
-            self._recent.append(next(rounds))
-            self._seconds_per_round += 0.5 * (time.monotonic() - began - self._seconds_per_round)
-            interval = max(loop.schedule.evaluation_interval, CHECK_GROWTH * loop.steps, self._allowance / 4)
-            due = loop.steps - self._checked_at >= interval
-            fits = self.steps + self._allowance + self._reserve <= self.most_steps
-            yield self._check(self._allowance) if due and fits else Progress(self.steps, None)
-        if not loop.steps and reason in ("steps", "seconds"):
-            message = "The budget leaves no room for a round of %s steps, so no round was played."
-            logging.getLogger("psistar").warning(message, f"{loop.round_steps:,}")
-        if self._recent:
-            yield self._check(self.most_steps - self.steps)
-        self.stopped = reason
+        if self.stopped is None:
+            yield from self._clone()
+            self.stopped = "seconds" if self.algorithm.cloning else (yield from self._play())
 
-    def _warm_start(self) -> dict[str, float]:
-        if self.loop:
-            return self.loop.warm_start(self.clock.out_of_time)
-        method = self.recipe.method
-        assert isinstance(method, BC)
-        lessons = method.lessons(
-            self.problem.expert(), self.problem.actions.field, self.recipe.seed, self._device
-        )
-        actor, metrics = method.fit(self._clone.actor, lessons, self._rng, self.clock.out_of_time)
-        self._clone = self._clone.with_actor(actor)
-        return metrics
+    def _clone(self) -> Iterator[Progress]:
+        """Up to the first evaluation, unless time runs out."""
+        algorithm = self.algorithm
+        if not (algorithm.cloning or self.rows or self.recent):
+            self.recent = [{}]
+            yield Progress(self.steps, None)
+        while algorithm.cloning:
+            self.recent, self.first_policy = [algorithm.iterate()], algorithm.policy
+            yield Progress(self.steps, None)
+            if algorithm.cloning and self.clock.out_of_time():
+                return
+        if algorithm.finished and not (algorithm.steps or self.best):  # nothing follows, so it gets all steps
+            yield self._evaluate(self._max_steps - self.steps)
+        elif not self.rows:
+            yield self._evaluate(self._allowance)
+
+    def _play(self) -> Generator[Progress, None, Reason]:
+        algorithm, schedule = self.algorithm, self.algorithm.schedule
+        while not (reason := algorithm.finished or self._reason_to_stop()):
+            began = time.monotonic()
+            self.recent.append(algorithm.iterate())
+            self._seconds_per_round += 0.5 * (time.monotonic() - began - self._seconds_per_round)
+            interval = max(
+                schedule.evaluation_interval, INTERVAL_GROWTH * algorithm.steps, self._allowance / 4
+            )
+            due = algorithm.steps - self._evaluated_at >= interval
+            fits = self.steps + self._allowance + self._reserve <= self._max_steps
+            yield self._evaluate(self._allowance) if due and fits else Progress(self.steps, None)
+        if not algorithm.steps and reason in ("steps", "seconds"):
+            message = "The budget leaves no room for a round of %s steps, so no round was played."
+            logging.getLogger("psistar").warning(message, f"{schedule.round_steps:,}")
+        if self.recent:
+            yield self._evaluate(self._max_steps - self.steps)
+        return reason
 
     @property
     def _allowance(self) -> int:
-        """The most steps that a check along the way gets."""
-        assert self.judge is not None
-        return self.judge.horizon * min(self.judge.most_episodes, self.judge.affordable(self.most_steps // 4))
+        """The most steps that an evaluation along the way gets."""
+        selector = self.selector
+        return selector.horizon * min(selector.max_episodes, selector.affordable(self._max_steps // 4))
 
     @property
     def _reserve(self) -> int:
-        """Steps kept back for the last check, which may take half of a very small budget."""
-        assert self.judge is not None
-        fewest = self.judge.wave * self.judge.horizon
-        return self._allowance // 2 // fewest * fewest or (fewest if fewest <= self.most_steps // 2 else 0)
+        """Steps kept back for the last evaluation, which may take half of a very small budget."""
+        fewest = self.selector.wave * self.selector.horizon
+        return self._allowance // 2 // fewest * fewest or (fewest if fewest <= self._max_steps // 2 else 0)
 
-    def _reason_to_stop(self, loop: Loop) -> Reason | None:
-        assert self.judge is not None
-        assert self._plateau is not None
-        stop_early = self.budget.open_ended if self.budget.stop_early is None else self.budget.stop_early
-        if stop_early and self.problem.demos and not self._recent:
-            confirmed = bool(self.best and self.best.episodes >= self.judge.most_episodes)
+    def _reason_to_stop(self) -> Reason | None:
+        if self.spec.stop_early and self.problem.demos and not self.recent:
+            confirmed = bool(self.best and self.best.episodes >= self.selector.max_episodes)
             reason = self._plateau.reason(self.best, confirmed, self.steps)
-            if reason and loop.steps >= getattr(self.recipe.method, "least_steps", 0):
+            if reason and self.algorithm.steps >= self.algorithm.least_steps:
                 return reason
-        if self.steps + loop.most_round_steps + self._reserve > self.most_steps:
-            return "ceiling" if self.budget.open_ended else "steps"
-        if loop.steps + loop.round_steps > (getattr(self.recipe.method, "queries", None) or math.inf):
-            return "queries"
-        last_check = min(self._seconds_per_check_step * self._reserve, self.clock.elapsed / 4)
-        return "seconds" if self.clock.left <= self._seconds_per_round + last_check else None
+        # A vector env may have to step past a round's end while some of its members reset.
+        round_steps = self.algorithm.schedule.round_steps * (2 if self.problem.task.vector else 1)
+        if self.steps + round_steps + self._reserve > self._max_steps:
+            return "ceiling" if self.spec.open_ended else "steps"
+        last_evaluation = min(self._seconds_per_evaluation_step * self._reserve, self.clock.elapsed / 4)
+        return "seconds" if self.clock.left <= self._seconds_per_round + last_evaluation else None
 
-    def _check(self, allowance: int) -> Progress:
-        check, loop = None, self.loop
-        if self.judge:
-            began, before = time.monotonic(), self.judge.steps
-            check = self.judge.check(self._latest, allowance, self.steps - before, self.clock.out_of_time)
-            if check:
-                self._seconds_per_check_step = (time.monotonic() - began) / (self.judge.steps - before)
-        if loop:
-            self._checked_at = loop.steps
-            self._share_findings(loop)
-            if self.problem.task and self.problem.task.shared:
-                loop.start_new_episodes()
-        self.rows.append(self._row(check))
-        self._recent = []
+    def _evaluate(self, allowance: int) -> Progress:
+        selector, began, before = self.selector, time.monotonic(), self.selector.steps
+        found = selector.evaluate(
+            self.algorithm.policy, allowance, self.steps - before, self.clock.out_of_time
+        )
+        if found:
+            self._seconds_per_evaluation_step = (time.monotonic() - began) / (selector.steps - before)
+        self._evaluated_at = self.algorithm.steps
+        self._share_findings()
+        if self.problem.task.shared:
+            self.algorithm.start_new_episodes()
+        if not (found or self.recent):
+            return Progress(self.steps, None)
+        self.rows.append(self._row(found))
+        self.recent = []
         return Progress(self.steps, self.rows[-1])
 
-    def _share_findings(self, loop: Loop) -> None:
+    def _share_findings(self) -> None:
         """Where the demonstrations do not say how episodes end, the best policy's ends stand in."""
-        if self.judge and self.best and not self.judge.ends_known:
-            loop.assume_ending_rate(self.best.ending_rate or 0.0)
+        if self.best and not self.selector.ends_known:
+            self.algorithm.assume_ending_rate(self.best.ending_rate or 0.0)
 
-    def _row(self, check: Evaluation | None) -> Row:
+    def _row(self, found: Evaluation | None) -> Row:
         row: Row = {"steps": self.steps, "seconds": round(self.clock.elapsed, 3)}
-        if self.labeller:
-            row["queries"] = self.labeller.queries
-        if check and self.problem.demos:
-            row |= {"distance": check.distance, "best_distance": self.best and self.best.distance}
-        if check:
-            row |= {"episodes": check.episodes, "episode_length": check.episode_length}
-            row["task_return"] = check.task_return if math.isfinite(check.task_return) else None
-        names = sorted({name for metrics in self._recent for name in metrics})
-        return row | {name: float(np.mean([m[name] for m in self._recent if name in m])) for name in names}
+        if self.algorithm.queries is not None:
+            row["queries"] = self.algorithm.queries
+        if found and self.problem.demos:
+            row |= {"distance": found.distance, "best_distance": self.best and self.best.distance}
+        if found:
+            row |= {"episodes": found.episodes, "episode_length": found.episode_length}
+            row["task_return"] = found.task_return if math.isfinite(found.task_return) else None
+        names = sorted({name for metrics in self.recent for name in metrics})
+        return row | {name: float(np.mean([m[name] for m in self.recent if name in m])) for name in names}
 
     def snapshot(self) -> Snapshot:
-        parts = {
-            name: part.snapshot() for name in ("loop", "judge", "labeller") if (part := getattr(self, name))
-        }
-        facts = {"rows": self.rows, "recent": self._recent, "checked_at": self._checked_at}
-        facts |= {"seconds": self.clock.elapsed, "mark": self._plateau and self._plateau.mark}
-        return Snapshot.nest(facts, **parts)
+        facts = {"rows": self.rows, "recent": self.recent, "evaluated_at": self._evaluated_at}
+        facts |= {"seconds": self.clock.elapsed, "mark": self._plateau.mark, "stopped": self.stopped}
+        scales = Snapshot.of(facts, normalizer=self.problem.normalizer, actions=self.problem.actions)
+        return scales.holding(algorithm=self.algorithm.snapshot(), selector=self.selector.snapshot())
 
     def restore(self, snapshot: Snapshot) -> None:
-        assert self.loop is not None
-        assert self.judge is not None
-        assert self._plateau is not None
+        """The problem must have been given the snapshot's scales, and the clock its seconds."""
         facts = snapshot.facts
-        self.rows, self._recent, self._checked_at = facts["rows"], facts["recent"], facts["checked_at"]
+        self.rows, self.recent, self._evaluated_at = facts["rows"], facts["recent"], facts["evaluated_at"]
         self._plateau.mark = facts["mark"]
-        self.clock.started -= facts["seconds"]
-        self.loop.restore(snapshot.inner("loop"))
-        self.judge.restore(snapshot.inner("judge"), self.loop.policy)
-        if self.labeller:
-            self.labeller.restore(snapshot.inner("labeller"))
-        self._share_findings(self.loop)
+        self.algorithm.restore(snapshot.inner("algorithm"))
+        self.selector.restore(snapshot.inner("selector"), self.algorithm.policy)
+        self._share_findings()

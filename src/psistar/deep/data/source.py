@@ -1,0 +1,28 @@
+"""How demonstrations are read and thinned."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from psistar.deep.core.settings import Count, Settings
+from psistar.demos import Demos, ReadOptions, load_demos
+
+
+@dataclass(frozen=True)
+class Source(Settings, ReadOptions):
+    """How to read the demonstrations. Most files need none of these."""
+
+    episodes: Count | None = None
+    """Keep only the first N episodes."""
+    stride: Count = 1
+    """Keep every Kth step of each episode, from a random offset."""
+
+    def __post_init__(self) -> None:
+        Settings.__post_init__(self)
+        ReadOptions.__post_init__(self)
+
+    def read(self, demos: Any) -> Demos:
+        """All of them. Fit them to their task before `thin`: a step limit can reveal unmarked episodes."""
+        return load_demos(demos, **{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
+
+    def thin(self, demos: Demos, seed: int = 0) -> Demos:
+        return demos.thin(self.episodes, self.stride, seed)

@@ -1,0 +1,65 @@
+"""Whole episodes: playing them, and keeping them as demonstrations."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from psistar.deep.core.arrays import Observations, single_precision
+from psistar.deep.envs.controllers import as_stored
+from psistar.deep.envs.vector import Envs
+from psistar.demos import Demos
+from psistar.demos.guards import registered
+
+
+class Episode(NamedTuple):
+    observations: Observations
+    actions: np.ndarray
+    next_observations: Observations
+    rewards: np.ndarray
+    terminated: bool
+
+    def cut(self, steps: int) -> "Episode":
+        columns = jax.tree.map(lambda column: column[:steps], self[:4])
+        return Episode._make((*columns, self.terminated and len(self.actions) <= steps))
+
+
+def play(
+    act: Callable[[Observations], np.ndarray], envs: Envs, seeds: Sequence[int], horizon: int
+) -> list[Episode]:
+    """One episode per seed, each of at most `horizon` steps."""
+    episodes = []
+    for start in range(0, len(seeds), envs.count):
+        wave = seeds[start : start + envs.count]
+        envs.reset(wave)
+        playing, lengths = np.arange(envs.count) < len(wave), np.zeros(envs.count, int)
+        rows: list[Any] = []
+        while playing.any() and len(rows) < horizon:
+            before = envs.observations
+            actions = act(before)
+            step = envs.step(actions)
+            rows.append((before, actions, step.observation, step.reward, step.terminated))
+            lengths += playing
+            playing &= ~step.ended
+        *columns, terminated = jax.tree.map(lambda *column: np.stack(column), *rows)
+        for env, length in enumerate(lengths[: len(wave)]):
+            own = jax.tree.map(lambda column: column[:length, env], columns)  # noqa: B023
+            episodes.append(Episode._make((*own, bool(terminated[length - 1, env]))))
+    return episodes
+
+
+def as_demos(episodes: Sequence[Episode], env_id: str | None = None, rewards: bool = True) -> Demos:
+    """Whole episodes under D4RL's keys. Rewards are left out if the task's are not all finite."""
+    columns = jax.tree.map(
+        lambda *parts: single_precision(np.concatenate(parts)), *(each[:4] for each in episodes)
+    )
+    before, actions, after, paid = columns
+    terminals, timeouts = np.zeros((2, len(actions)), bool)
+    last_rows = np.cumsum([len(episode.actions) for episode in episodes]) - 1
+    terminals[last_rows] = [episode.terminated for episode in episodes]
+    timeouts[last_rows] = ~terminals[last_rows]
+    paid = paid if rewards and np.isfinite(paid).all() else None
+    return Demos(
+        as_stored(before), actions, as_stored(after), paid, terminals, timeouts, env_id=registered(env_id)
+    )

@@ -1,0 +1,89 @@
+"""SAC's settings, and how their defaults adapt to a run."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from psistar.deep.core.settings import (
+    Auto,
+    BelowOne,
+    Context,
+    Count,
+    Fraction,
+    Natural,
+    NotNegative,
+    Positive,
+    Settings,
+    auto,
+)
+from psistar.deep.core.usercode import Code
+from psistar.deep.learners.learner import Collection
+from psistar.deep.policies.architecture import Architecture
+
+
+@dataclass(frozen=True)
+class SACSettings(Settings):
+    discount: BelowOne = auto(0.98)
+    """γ. By default 0.98, and 0.99 on the task's reward."""
+    entropy_weight: NotNegative = auto(0.1)
+    """λ, the weight of the causal entropy: the temperature. By default 0.1, or 2.5/n² for n > 5 actions."""
+    tune_entropy: bool = auto(False)
+    """Adjust λ, from that start, so that the policy keeps a set entropy. By default on the task's reward."""
+    cloning_weight: NotNegative = 30.0
+    """Weight of the BC regulariser in the actor's loss."""
+    hidden: tuple[Count, ...] = (128, 128)
+    """Layer sizes of the actor and the critics."""
+    network: Code = None
+    """Your own factory for those networks, as module:function."""
+    initial_std: Positive = auto(0.5)
+    """Standard deviation of actions at the start. By default 0.5 or less, and 1 on the task's reward."""
+    most_std: Positive = auto(3.0)
+    """Its maximum. By default 3.5/n for n actions after cloning, and else 3, which is no limit."""
+    critics: Count = 2
+    """How many critics there are. The lowest value counts."""
+    learning_rate: Positive = auto(1e-3)
+    """Adam's step size. By default 0.001, or 0.064/n² for n > 8 actions."""
+    batch_size: Count = 128
+    """Transitions per update."""
+    return_steps: Count = 3
+    """Rewards summed before the target bootstraps."""
+    polyak: Fraction = 0.02
+    """How far the target critics move toward the critics at each update."""
+    update_every: Count = 4
+    """Environment steps per update of the critics."""
+    actor_every: Count = 2
+    """Updates of the critics per update of the actor."""
+    warmup: Natural = 2000
+    """Steps before the actor moves, so that an untrained critic does not undo cloning."""
+    memory: Count = auto(100_000)
+    """Steps that the replay buffer holds. By default 100k, and 300k on the task's reward."""
+    envs: Count = 8
+    """Environments stepped together."""
+    round_steps: Count = 128
+    """Steps collected between two calls of the compiled update."""
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(self.hidden, "relu", self.network, self.initial_std, squashed=True)
+
+    @property
+    def schedule(self) -> Collection:
+        return Collection(
+            self.envs, self.round_steps, self.memory, lagged=True, evaluation_interval=5000, ceiling=10**6
+        )
+
+    def resolved(self, context: Context) -> Self:
+        """Noise adds up over the actions. With many, it would hide the clone's skill from the adversary."""
+        n, settings = context.actions, self
+        if context.task_reward:
+            settings = self.filled(discount=0.99, entropy_weight=0.1, learning_rate=1e-3, initial_std=1.0)
+            settings = settings.filled(tune_entropy=True, memory=300_000)
+        given_std = 0 if isinstance(settings.initial_std, Auto) else settings.initial_std
+        settings = settings.filled(most_std=max(3.5 / n, given_std) if context.cloned else 3.0)
+        return settings.filled(
+            discount=0.98,
+            entropy_weight=0.1 * min(1, 5 / n) ** 2,
+            learning_rate=1e-3 * min(1, 8 / n) ** 2,
+            initial_std=min(0.5, settings.most_std),
+            tune_entropy=False,
+            memory=100_000,
+        )

@@ -1,0 +1,64 @@
+"""The reward player, as a protocol."""
+
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import jax
+import numpy as np
+
+from psistar.deep.core.arrays import Array, Metrics
+from psistar.deep.data.buffer import Batch, Buffer
+from psistar.deep.policies.policy import Policy
+
+State = TypeVar("State")
+
+
+class Game(NamedTuple):
+    """What an adversary knows of the learner: its present policy, γ, λ and the steps in a round."""
+
+    policy: Policy
+    discount: float
+    entropy_weight: float
+    round_steps: int
+
+
+class Reward(NamedTuple):
+    """`step` is for each transition, (N,). `absorbing` is for each step after a termination, for ever."""
+
+    step: Array
+    absorbing: Array
+
+
+class Adversary(Protocol[State]):
+    """It learns a reward under which the expert is ahead. Any object with the three methods will do.
+
+    Its state is any tree of arrays, and is what a checkpoint holds. `update` and `reward` are traced by JAX.
+    It may also declare, in place of these defaults:
+
+    Attributes:
+        needs_actions: It cannot learn from observations alone.
+        needs_successors: It reads the expert's `next_state`.
+        needs_entropy: The learner's λ must be above 0.
+        needs_task_reward: It reads `batch.rows.task_reward`, which is None otherwise.
+        least_steps: Steps before a match may end the run.
+    """
+
+    needs_actions: bool = False
+    needs_successors: bool = False
+    needs_entropy: bool = False
+    needs_task_reward: bool = False
+    least_steps: int = 0
+
+    def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
+        """The first state. All randomness must come from `rng`."""
+
+    def update(
+        self, state: State, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
+    ) -> tuple[State, Metrics]:
+        """One round's learning: a state of the same shapes, and scalars to log."""
+
+    def reward(self, state: State, batch: Batch) -> Reward:
+        """The present reward. It is asked for anew each time that a transition is replayed."""
+
+    def learned_reward(self, state: State, game: Game) -> Any:
+        """The `LearnedReward` that the run keeps, if this adversary leaves a reusable one."""
+        return None
