@@ -110,14 +110,8 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
         if saver:
             saver.close()
     path = (folder if training.stopped == "interrupted" else folder.home).path if folder else None
-    run = Run(
-        training.policy,
-        Outcome.of(training),
-        training.rows,
-        settings,
-        path,
-        training.algorithm.learned_reward(),
-    )
+    reward = training.algorithm.learned_reward()
+    run = Run(training.policy, Outcome.of(training), training.rows, settings, path, reward)
     if signals:
         raise Interrupted(run, signals[0])
     return run

@@ -119,9 +119,6 @@ class RunFolder:
     def read_result(self) -> dict[str, Any] | None:
         return read_json(self.result) if self.result.exists() else None
 
-    def read_demos(self) -> Demos:
-        return load_demos(self.demos, max_gb=math.inf)
-
     def read_metrics(self) -> list[dict[str, Any]]:
         """Every whole row: a process that was killed may have left part of one."""
         text = self.metrics.read_text(encoding="utf-8") if self.metrics.exists() else ""
@@ -156,6 +153,11 @@ class RunFolder:
         logging.getLogger("psistar").warning("%s %s: going on from the one before.", self.checkpoint, state)
         self.checkpoint.unlink(missing_ok=True)
         return snapshot
+
+
+def read_demos(path: Path) -> Demos:
+    """A run's own file, which passed the size limit when the run began."""
+    return load_demos(path, max_gb=math.inf)
 
 
 def read_policy(path: Path) -> Snapshot:

@@ -60,7 +60,7 @@ class Outcome:
     @property
     def verdict(self) -> str:
         if self.policy_steps is None:
-            return "The policy is unchecked: there was no task to play it on, or no room in the budget."
+            return "The policy is unchecked: there was no task to play it on, or the run ended too soon."
         if self.distance is None:
             return f"The saved policy returned {self.task_return or 0:,.1f} in its evaluation."
         distance = f"occupancy distance {self.distance:.3f}; under {CLOSE} is close"

@@ -4,7 +4,7 @@ import math
 from contextlib import closing
 from typing import Any, NamedTuple
 
-from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.folder import PathLike, RunFolder, read_demos
 from psistar.app.runs.loading import load_policy
 from psistar.app.runs.settings import Stored
 from psistar.deep.data.problem import Problem
@@ -41,7 +41,7 @@ def score_run(
     with closing(stored.task(env, env_kwargs)) as task:
         played, distance = play_task(policy, task, episodes, seed), None
         if stored.folder.demos.exists():
-            demos = task.conform(stored.folder.read_demos())
+            demos = task.conform(read_demos(stored.folder.demos))
             reference = OccupancyDistance(demos, Problem.of(demos, task))
             distance = reference.compare([episode.cut(reference.horizon) for episode in played]).distance
     return Score(Returns.of(played), distance)

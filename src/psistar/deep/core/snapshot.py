@@ -24,7 +24,7 @@ class Snapshot(NamedTuple):
             facts, self.arrays | named_arrays({name: part.arrays for name, part in parts.items()})
         )
 
-    def part(self, name: str) -> dict[str, np.ndarray]:
+    def part(self, name: str) -> dict[str, Any]:
         prefix = f"{name}."
         return {key.removeprefix(prefix): each for key, each in self.arrays.items() if key.startswith(prefix)}
 

@@ -27,7 +27,7 @@ def calling_the_task() -> Iterator[None]:
         raise
     except Hung as hung:
         raise TrainingError(str(hung)) from hung
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise TrainingError(f"the task failed with {type(error).__name__}: {error}") from error
     finally:
         pulse[0] = outer
