@@ -5,19 +5,20 @@ from typing import Annotated
 import tyro
 from gymnasium.spaces import Box
 
-from psistar.app.cli.options import closed_task
+from psistar.app.cli.options import EnvKwargs, closed_task, command
 from psistar.deep.data.source import Source
 from psistar.demos import Demos, infer_spaces
 from psistar.demos.summary import describe, out_of_bounds
 from psistar.errors import InputError
 
 
-def check(
+@command
+def main(
     demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
     /,
     source: Annotated[Source, tyro.conf.OmitArgPrefixes],
     env: str | None = None,
-    env_kwargs: tuple[str, ...] = (),
+    env_kwargs: EnvKwargs = (),
     seed: int = 0,
 ) -> None:
     """Say what a file of demonstrations holds, whether it fits a task, and every guess made in reading it.
@@ -26,7 +27,6 @@ def check(
         demos: A file, a folder, or the id of a local Minari data set.
         source: How to read the demonstrations. Most files need none of these.
         env: The task to check against. By default, the one that the file names.
-        env_kwargs: Arguments for the task, as KEY=VALUE.
         seed: Chooses the offsets of --stride.
     """
     held = source.read(demos)
@@ -60,7 +60,3 @@ def _show(name: str, demos: Demos, verdict: list[tuple[str, str]]) -> None:
     print(name)
     for label, text in lines:
         print(f"  {label:<{width}}  {text}")
-
-
-def main(argv: list[str]) -> None:
-    tyro.cli(check, args=argv, prog="psistar check")

@@ -6,19 +6,20 @@ from typing import Annotated
 
 import tyro
 
-from psistar.app.cli.options import closed_task
+from psistar.app.cli.options import EnvKwargs, closed_task, command
 from psistar.deep.data.source import Source
 from psistar.demos import check_destination, save_demos
 from psistar.demos.guards import registered
 
 
-def convert(
+@command
+def main(
     demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
     /,
     out: Path,
     source: Annotated[Source, tyro.conf.OmitArgPrefixes],
     env: str | None = None,
-    env_kwargs: tuple[str, ...] = (),
+    env_kwargs: EnvKwargs = (),
     seed: int = 0,
     overwrite: bool = False,
 ) -> None:
@@ -29,7 +30,6 @@ def convert(
         out: A name that ends in .npz, .csv, .tsv or .parquet; or in a version, such as -v0, for Minari.
         source: How to read the demonstrations. Most files need none of these.
         env: Fit the data to this task first: its shapes, its action bounds and its step limit.
-        env_kwargs: Arguments for the task, as KEY=VALUE.
         seed: Chooses the offsets of --stride.
         overwrite: Replace --out if it exists.
     """
@@ -47,7 +47,3 @@ def convert(
         print(f"note: {note}")
     grouping = f"in {len(held.episodes):,} episodes" if held.episodes else "as independent pairs"
     print(f"Converted {len(held):,} rows {grouping} to {out}.")
-
-
-def main(argv: list[str]) -> None:
-    tyro.cli(convert, args=argv, prog="psistar convert")

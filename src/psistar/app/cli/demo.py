@@ -1,10 +1,9 @@
 import itertools
-from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
 
 from psistar import STARTED
-from psistar.app.cli.options import Switch, parse
+from psistar.app.cli.options import Switch, command
 from psistar.app.cli.training import train_and_tell
 from psistar.app.report import report
 from psistar.app.runs.folder import RunFolder
@@ -21,29 +20,24 @@ MAX_STEPS = 120_000
 EPISODES = 5
 
 
-@dataclass(frozen=True)
-class Demo:
-    """Learn to hop from 200 steps of an expert that ships with psistar, and write a report."""
+@command
+def main(out: str | None = None, seed: int = 0, overwrite: Switch = False) -> None:
+    """Learn to hop from 200 steps of an expert that ships with psistar, and write a report.
 
-    out: str | None = None
-    """The folder to keep the run in. By default runs/demo, or the next free name after it."""
-    seed: int = 0
-    """One seed gives one result."""
-    overwrite: Switch = False
-    """Replace a run that is already in --out."""
-
-
-def main(argv: list[str]) -> None:
-    options, _ = parse(Demo, "demo", argv)
+    Args:
+        out: The folder to keep the run in. By default runs/demo, or the next free name after it.
+        seed: One seed gives one result.
+        overwrite: Replace a run that is already in --out.
+    """
     names = (Path("runs", f"demo-{number}" if number > 1 else "demo") for number in itertools.count(1))
-    out = options.out or next(name for name in names if not name.exists())
-    RunFolder(out).require_room(options.overwrite)
+    out = out or str(next(name for name in names if not name.exists()))
+    RunFolder(out).require_room(overwrite)
     with resources.as_file(resources.files("psistar.app") / "hopper.npz") as path:
         demos = load_demos(path)
-    spec = RunSpec(demos=demos, env=TASK, steps=MAX_STEPS, stop_early=True, seed=options.seed)
+    spec = RunSpec(demos=demos, env=TASK, steps=MAX_STEPS, stop_early=True, seed=seed)
     training = set_up(spec.updated({"stride": STRIDE}), Machine(), STARTED)
     print(f"Learning {TASK} from {len(demos) // STRIDE} of the expert's steps, without the task's reward.")
-    run = train_and_tell(lambda: launch(training, Output(out, options.overwrite)))
+    run = train_and_tell(lambda: launch(training, Output(out, overwrite)))
 
     print(f"\nReturn by the task's own reward (policies: the mean of {EPISODES} new episodes)")
     print(f"  expert   {run.settings['demos']['recorded_return']:7,.0f}")

@@ -1,32 +1,32 @@
-import json
-from dataclasses import dataclass
+from json import dumps
 
-import tyro
-
-from psistar.app.cli.options import Switch, TaskOptions, TrustOption, parse
+from psistar.app.cli.options import Env, EnvKwargs, Switch, Trust, command, parse_env_kwargs
 from psistar.app.runs.scoring import score_run
 from psistar.deep.evaluation.evaluate import EVALUATION_SEED
 
 
-@dataclass(frozen=True, kw_only=True)
-class Eval(TaskOptions, TrustOption):
-    """Play a run's policy, with its most likely actions, on its own task or on --env."""
+@command
+def main(
+    run: str,
+    /,
+    env: Env = None,
+    env_kwargs: EnvKwargs = (),
+    episodes: int = 20,
+    seed: int = EVALUATION_SEED,
+    json: Switch = False,
+    trust: Trust = False,
+) -> None:
+    """Play a run's policy, with its most likely actions, on its own task or on --env.
 
-    run: tyro.conf.Positional[str]
-    """The run's folder."""
-    episodes: int = 20
-    """How many episodes to play."""
-    seed: int = EVALUATION_SEED
-    """The first episode's seed."""
-    json: Switch = False
-    """Print one JSON object."""
-
-
-def main(argv: list[str]) -> None:
-    options, _ = parse(Eval, "eval", argv)
-    score = score_run(options.run, options.episodes, options.seed, options.env, options.kwargs, options.trust)
-    if options.json:
-        print(json.dumps(score.as_json()))
+    Args:
+        run: The run's folder.
+        episodes: How many episodes to play.
+        seed: The first episode's seed.
+        json: Print one JSON object.
+    """
+    score = score_run(run, episodes, seed, env, parse_env_kwargs(env_kwargs), trust)
+    if json:
+        print(dumps(score.as_json()))
         return
     print(f"By the task's own reward: {score.played}.")
     if score.distance is not None:

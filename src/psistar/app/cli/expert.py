@@ -1,6 +1,6 @@
 from dataclasses import dataclass, replace
 
-from psistar.app.cli.options import TrustOption
+from psistar.app.cli.options import Trust
 from psistar.app.cli.training import RunOptions, parse_spec, train_and_tell
 from psistar.app.runs.folder import RunFolder
 from psistar.app.runs.settings import Stored
@@ -12,8 +12,10 @@ FLAGS = "env env_kwargs reward learner steps seconds seed"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Expert(RunOptions, TrustOption):
+class Expert(RunOptions):
     """Train an agent by reinforcement learning, for 500,000 steps unless told otherwise."""
+
+    trust: Trust = False
 
 
 def read(argv: list[str]) -> tuple[Expert, RunSpec]:

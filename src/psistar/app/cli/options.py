@@ -1,62 +1,31 @@
 """What the commands share: parsing, and the flags that name a task."""
 
-import argparse
 import ast
-import dataclasses
-import inspect
+from collections.abc import Callable
 from contextlib import closing
-from dataclasses import dataclass
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import tyro
 
-from psistar.deep.core.usercode import Code
 from psistar.errors import InputError
 
-Options = TypeVar("Options")
-
-_registry = tyro.constructors.ConstructorRegistry()
-
-
-@_registry.primitive_rule
-def _code_by_name(
-    about: tyro.constructors.PrimitiveTypeInfo,
-) -> tyro.constructors.PrimitiveConstructorSpec | None:
-    if about.type != Code:
-        return None
-    return tyro.constructors.PrimitiveConstructorSpec(
-        nargs=1,
-        metavar="MODULE:FUNCTION",
-        instance_from_str=lambda words: words[0],
-        is_instance=lambda value: value is None or isinstance(value, str),
-        str_from_instance=lambda value: [str(value)],
-    )
+Switch = tyro.conf.FlagCreatePairsOff[bool]
+Trust = Annotated[Switch, tyro.conf.arg(help="Import whatever code a stored run's settings name.")]
+Env = Annotated[
+    str | None,
+    tyro.conf.arg(help="The task: a Gymnasium id, module:Task-v0, or a factory as module:function."),
+]
+EnvKwargs = Annotated[
+    tuple[str, ...], tyro.conf.arg(metavar="KEY=VALUE ...", help="Keyword arguments for the task.")
+]
+BARE = tyro.conf.arg(name="")
+"""Marks a group of options whose flags have no prefix."""
 
 
-def parse(
-    options: type[Options], command: str, argv: list[str], spec: type | None = None, **parts: Any
-) -> tuple[Options, dict[str, Any]]:
-    """A command's own options; and the flags of `spec`, and each part with its --PART.SETTING applied."""
-    fields: list[Any] = [("spec", bare(spec))] if spec else []
-    fields += [("options", bare(options))]
-    fields += [(name, type(part), dataclasses.field(default=part)) for name, part in parts.items()]
-    everything = dataclasses.make_dataclass("Everything", fields, frozen=True)
-    prog, about = f"psistar {command}", inspect.getdoc(options)
-    parsed = {**vars(tyro.cli(everything, args=argv, prog=prog, description=about, registry=_registry))}
-    return parsed.pop("options"), parsed
-
-
-def bare(group: Any) -> Any:
-    """A group of options whose flags have no prefix."""
-    return Annotated[group, tyro.conf.arg(name="")]
-
-
-def peek(argv: list[str], *flags: str) -> argparse.Namespace:
-    """The values of the flags that decide which other flags there are."""
-    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
-    for flag in flags:
-        parser.add_argument(flag, nargs="?")
-    return parser.parse_known_args(argv)[0]
+def command(function: Callable[..., None]) -> Callable[[list[str]], None]:
+    """Makes `main` take a command line: its arguments are the flags, and its docstring is the help."""
+    name = function.__module__.rpartition(".")[2]
+    return lambda argv: tyro.cli(function, args=argv, prog=f"psistar {name}")
 
 
 def parse_env_kwargs(pairs: tuple[str, ...]) -> dict[str, Any]:
@@ -79,25 +48,3 @@ def closed_task(env: str, pairs: tuple[str, ...]) -> Any:
 
     with closing(Task(env, parse_env_kwargs(pairs))) as task:
         return task
-
-
-Switch = tyro.conf.FlagCreatePairsOff[bool]
-EnvKwargs = Annotated[tuple[str, ...], tyro.conf.arg(metavar="KEY=VALUE ...")]
-
-
-@dataclass(frozen=True, kw_only=True)
-class TaskOptions:
-    env: str | None = None
-    """The task: a Gymnasium id, module:Task-v0, or a factory as module:function."""
-    env_kwargs: EnvKwargs = ()
-    """Keyword arguments for the task."""
-
-    @property
-    def kwargs(self) -> dict[str, Any]:
-        return parse_env_kwargs(self.env_kwargs)
-
-
-@dataclass(frozen=True, kw_only=True)
-class TrustOption:
-    trust: Switch = False
-    """Import whatever code a stored run's settings name."""

@@ -1,19 +1,22 @@
 """What the commands that train share: a spec from flags, and the words at the end."""
 
+import argparse
 import dataclasses
+import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import tyro
 
 from psistar import STARTED
-from psistar.app.cli.options import EnvKwargs, Options, Switch, bare, parse, parse_env_kwargs, peek
+from psistar.app.cli.options import BARE, EnvKwargs, Switch, parse_env_kwargs
 from psistar.app.runs.driver import Interrupted
 from psistar.app.runs.loading import Run
 from psistar.app.runs.starting import Output
 from psistar.deep.core.machine import Machine
+from psistar.deep.core.usercode import Code
 from psistar.deep.data.source import Source
 from psistar.deep.training.presets import LEARNERS, METHODS
 from psistar.deep.training.spec import RunSpec, default_method
@@ -29,9 +32,27 @@ FLAGS: dict[str, tuple[Any, ...]] = {
     "stop_early": (Switch, False),
     "no_cloning": (Annotated[Switch, tyro.conf.arg(help="No supervised use of the actions.")], False),
     "expert": (Annotated[str | None, tyro.conf.arg(help="For dagger: module:function, or a run.")], None),
-    "source": (bare(Source), Source()),
+    "source": (Annotated[Source, BARE], Source()),
 }
 """The type and default of each flag where they are not those of the spec's field."""
+
+Options = TypeVar("Options")
+_registry = tyro.constructors.ConstructorRegistry()
+
+
+@_registry.primitive_rule
+def _code_by_name(
+    about: tyro.constructors.PrimitiveTypeInfo,
+) -> tyro.constructors.PrimitiveConstructorSpec | None:
+    if about.type != Code:
+        return None
+    return tyro.constructors.PrimitiveConstructorSpec(
+        nargs=1,
+        metavar="MODULE:FUNCTION",
+        instance_from_str=lambda words: words[0],
+        is_instance=lambda value: value is None or isinstance(value, str),
+        str_from_instance=lambda value: [str(value)],
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,20 +75,37 @@ def parse_spec(
     """`base` with the flags of these `names`, and with those of its parts, such as --sac.discount."""
     flags = {word[2:].partition("=")[0].replace("-", "_") for word in argv if word.startswith("--")}
     flags |= {flag.replace(".no_", ".") for flag in flags}
-    deciding = vars(peek(argv, "--method", "--learner", "--preset", "--reward"))
+    deciding = _deciding(argv)
     deciding["method"] = base.method or deciding["method"] or default_method(flags)
     shown = base.updated(deciding).chosen()
-    own = {field.name: (field.type, field.default) for field in dataclasses.fields(RunSpec)} | FLAGS
-    fields: list[Any] = [(name, *own[name]) for name in names.split()]
-    help_text = {"__doc__": (RunSpec.__doc__ or "").partition("\n")[2]}
-    spec_flags = dataclasses.make_dataclass("Spec", fields, namespace=help_text, kw_only=True)
-    parsed, groups = parse(options, command, argv, spec_flags, **shown.resolved(shown.context()).parts)
-    values = vars(groups.pop("spec"))
+    parts = shown.resolved(shown.context()).parts
+    groups: list[Any] = [("spec", Annotated[_flags_of_spec(names), BARE]), ("own", Annotated[options, BARE])]
+    groups += [(name, type(part), dataclasses.field(default=part)) for name, part in parts.items()]
+    everything = dataclasses.make_dataclass("Everything", groups, frozen=True)
+    prog, about = f"psistar {command}", inspect.getdoc(options)
+    parsed: Any = tyro.cli(everything, args=argv, prog=prog, description=about, registry=_registry)
+    values = vars(parsed.spec)
     values |= vars(values.pop("source")) if "source" in values else {}
-    values |= {f"{name}.{key}": value for name, part in groups.items() for key, value in vars(part).items()}
+    for name in parts:
+        values |= {f"{name}.{key}": value for key, value in vars(getattr(parsed, name)).items()}
     values["env_kwargs"] = parse_env_kwargs(values["env_kwargs"])
     # Only what was typed counts: the defaults that were shown may yet adapt to the task.
-    return parsed, base.updated({key: value for key, value in values.items() if key in {"demos", *flags}})
+    return parsed.own, base.updated({key: value for key, value in values.items() if key in {"demos", *flags}})
+
+
+def _deciding(argv: list[str]) -> dict[str, Any]:
+    """The values of the flags that decide which other flags there are."""
+    parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    for flag in ("--method", "--learner", "--preset", "--reward"):
+        parser.add_argument(flag, nargs="?")
+    return vars(parser.parse_known_args(argv)[0])
+
+
+def _flags_of_spec(names: str) -> type:
+    known = {field.name: (field.type, field.default) for field in dataclasses.fields(RunSpec)} | FLAGS
+    fields: list[Any] = [(name, *known[name]) for name in names.split()]
+    help_text = {"__doc__": (RunSpec.__doc__ or "").partition("\n")[2]}
+    return dataclasses.make_dataclass("Spec", fields, namespace=help_text, kw_only=True)
 
 
 def train_and_tell(train: Callable[[], Run]) -> Run:
