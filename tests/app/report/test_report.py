@@ -391,7 +391,7 @@ def drawing(render, modes=("rgb_array",)):
 
 
 def film_of(run, env=None):
-    return film.film(film.Request(*read_runs([run]), env, {}, None, False))
+    return film.film(*read_runs([run]), env, {}, None, False)
 
 
 @pytest.fixture

@@ -1,11 +1,13 @@
 """One self-contained HTML page about some runs."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from psistar.app.report.animation import Request, filming
+from psistar.app.report.animation import Film, film
 from psistar.app.report.runs import Record, fingerprint, group_runs, read_runs
 from psistar.app.runs.folder import PathLike
 from psistar.app.runs.loading import Run
@@ -42,25 +44,28 @@ def report(
     """
     records = read_runs([runs] if isinstance(runs, Run | str | os.PathLike) else runs)
     path = _destination(records, out, overwrite)
-    request = Request(records[0], env, dict(env_kwargs or {}), network, trust) if animation else None
-    write_page(records, path, request)
+    camera = partial(film, env=env, env_kwargs=dict(env_kwargs or {}), network=network, trust=trust)
+    write_page(records, path, camera if animation else None)
     return path
 
 
 def write_page(
     records: list[Record],
     path: Path,
-    film: Request | None = None,
+    camera: Callable[[Record], Film] | None = None,
     ranking: tuple[list[list[str]], str] | None = None,
 ) -> None:
-    """`film` says how to film each group, if at all. `ranking` is a sweep's table and its footnote."""
+    """`camera` films each group, if at all. `ranking` is a sweep's table and its footnote."""
     groups = group_runs(records)
     portrayed = groups[:MAX_PORTRAITS]
-    requests = [film._replace(run=group.typical) for group in portrayed] if film else []
-    with filming(requests) as films:  # in other processes, while this one draws
+    pool = ThreadPoolExecutor(2)
+    try:  # they are filmed in other processes, while this one draws
+        films = {group: pool.submit(camera, group.typical) for group in portrayed} if camera else {}
         from psistar.app.report.page import render
 
         page = render(groups, portrayed, films, ranking)
+    finally:
+        pool.shutdown(cancel_futures=True)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 

@@ -8,9 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,14 +24,6 @@ NOTES, FRAMES = "notes.json", "frames.webp"
 """What the camera's process leaves in its folder."""
 
 
-class Request(NamedTuple):
-    run: Record
-    env: EnvLike | None
-    env_kwargs: dict[str, Any]
-    network: Code
-    trust: bool
-
-
 class Film(NamedTuple):
     caption: str
     """What the frames show or, without any, why there are none."""
@@ -42,26 +31,17 @@ class Film(NamedTuple):
     """An animated WebP."""
 
 
-@contextmanager
-def filming(requests: Sequence[Request]) -> Iterator[dict[Record, Future[Film]]]:
-    pool = ThreadPoolExecutor(2)
-    try:
-        yield {request.run: pool.submit(film, request) for request in requests}
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def film(request: Request) -> Film:
-    run, env = request.run, request.env or request.run.settings["env"]
+def film(run: Record, env: EnvLike | None, env_kwargs: dict[str, Any], network: Code, trust: bool) -> Film:
+    task = env or run.settings["env"]
     if not run.folder.policy.exists():
         return Film("The run has no policy yet.")
-    if env is None or isinstance(env, dict):
-        cause = "The run had no task" if env is None else "The task was a Python object"
+    if task is None or isinstance(task, dict):
+        cause = "The run had no task" if task is None else "The task was a Python object"
         return Film(f"{cause}. Name one with --env (env= in Python).")
     # A task that was registered in this process is unknown in a new one.
-    spec = gym.registry.get(env) if isinstance(env, str) else None
+    spec = gym.registry.get(task) if isinstance(task, str) else None
     try:
-        message = cloudpickle.dumps((run.folder.path, spec, *request[1:]))
+        message = cloudpickle.dumps((run.folder.path, spec, env, env_kwargs, network, trust))
     except Exception as error:
         cause = type(error).__name__
         return Film(f"The task cannot be handed to another process ({cause}). Give env= an id or a factory.")
@@ -71,7 +51,7 @@ def film(request: Request) -> Film:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             status = _run_camera(message, scratch, backend, deadline - time.monotonic())
             notes = json.loads(file.read_bytes()) if (file := Path(scratch, NOTES)).exists() else {}
-            if notes.get("quotes_the_task") and (run.has_secrets or request.env_kwargs):
+            if notes.get("quotes_the_task") and (run.has_secrets or env_kwargs):
                 return Film(
                     "The task failed. Its message is left out, since it may quote the task's arguments."
                 )

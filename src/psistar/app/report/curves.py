@@ -45,19 +45,15 @@ INTERNALS = {
 }
 
 
-class Band(NamedTuple):
-    steps: np.ndarray
-    mean: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+def band(seeds: Sequence[Series]) -> tuple[np.ndarray, ...]:
+    """The steps, and at each the seeds' mean, lowest and highest value.
 
-
-def band(seeds: Sequence[Series]) -> Band:
-    """Each seed is interpolated at the others' evaluations. One that has ended keeps its last value."""
+    Each seed is interpolated at the others' evaluations. One that has ended keeps its last value.
+    """
     steps = np.unique(np.concatenate([at for at, _ in seeds]))
     steps = steps[steps >= max(at[0] for at, _ in seeds)]
     values = np.array([np.interp(steps, *seed) for seed in seeds])
-    return Band(steps, values.mean(axis=0), values.min(axis=0), values.max(axis=0))
+    return steps, values.mean(axis=0), values.min(axis=0), values.max(axis=0)
 
 
 class Charts(NamedTuple):

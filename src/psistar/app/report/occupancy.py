@@ -121,9 +121,8 @@ def principal_plane(sides: list[np.ndarray]) -> tuple[list[np.ndarray], float]:
     _, spread, rotation = np.linalg.svd(pooled @ basis, full_matrices=False)
     axes = np.pad(basis @ rotation[:2].T, ((0, 0), (0, 2 - len(rotation[:2]))))
     total = float((pooled**2).sum())
-    return [(side - centre) @ axes for side in sides], float(
-        (spread[:2] ** 2).sum()
-    ) / total if total else 1.0
+    share = float((spread[:2] ** 2).sum()) / total if total else 1.0
+    return [(side - centre) @ axes for side in sides], share
 
 
 def _sample(demos: Demos, width: int) -> tuple[dict[str, np.ndarray], np.ndarray]:

@@ -7,12 +7,13 @@ from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import jinja2
+import matplotlib.style
 
 from psistar.app.report import curves, formatting
 from psistar.app.report.animation import Film
 from psistar.app.report.health import readings
 from psistar.app.report.occupancy import occupancy
-from psistar.app.report.plots import EXPERT, LEARNER, Picture, data_url, group_colour, house_style
+from psistar.app.report.plots import EXPERT, LEARNER, STYLE, Picture, data_url, group_colour
 from psistar.app.report.runs import Group, Record, fingerprint
 from psistar.app.runs.outcome import ENDINGS
 from psistar.deep.evaluation.distance import CLOSE
@@ -41,12 +42,13 @@ class Setting(NamedTuple):
 def render(
     groups: list[Group],
     portrayed: list[Group],
-    films: Mapping[Record, Future[Film]],
+    films: Mapping[Group, Future[Film]],
     ranking: tuple[list[list[str]], str] | None,
 ) -> str:
     runs = [run for group in groups for run in group.runs]
     tasks = {run.task: [group for group in groups if group.runs[0].task == run.task] for run in runs}
-    with house_style():
+    # Whatever the user's own matplotlib settings are, they neither apply nor change.
+    with matplotlib.style.context(["default", STYLE]):
         charts = {
             name: {task: curves.charts(members, metrics) for task, members in tasks.items()}
             for name, metrics in CHARTS.items()
@@ -68,7 +70,7 @@ def render(
         summary=summary(runs),
         charts=charts,
         occupancies=occupancies,
-        films={group: _animation(films[group.typical].result()) for group in portrayed if films},
+        films={group: _animation(film.result()) for group, film in films.items()},
         last_evaluation=_last_evaluation(runs[0]) if len(runs) == 1 else {},
         readings={group: readings(group.runs) for group in groups},
         settings=settings_tables(groups),

@@ -6,16 +6,12 @@ Titles and legends are written in HTML around them, so a user's text never reach
 import base64
 import colorsys
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-import matplotlib.style
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import MaxNLocator
 
 MUTED, RULE = "#66707f", "#e4e7ec"
 EXPERT, LEARNER = "#d9730d", "#2563c9"
@@ -38,19 +34,11 @@ STYLE: dict[str, Any] = {
 }
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     title: str
     source: str
     """A data URL."""
     caption: str = ""
-
-
-@contextmanager
-def house_style() -> Iterator[None]:
-    """Whatever the user's own matplotlib settings are, they neither apply nor change."""
-    with matplotlib.style.context(["default", STYLE]):
-        yield
 
 
 def new_axes(width: float, height: float, left: float, bottom: float) -> Axes:
@@ -61,7 +49,7 @@ def new_axes(width: float, height: float, left: float, bottom: float) -> Axes:
     )
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_locator(MaxNLocator(5 if width > 3 else 4, steps=[1, 2, 5, 10]))
-        axis.set_major_formatter(FuncFormatter(_tick))
+        axis.set_major_formatter(_tick)
     return axes
 
 
@@ -82,6 +70,6 @@ def group_colour(index: int) -> str:
     return to_hex(colorsys.hls_to_rgb(0.382 * index % 1, 0.3 + 0.15 * (index % 3), 0.6))
 
 
-def _tick(value: float, position: int | None = None) -> str:
+def _tick(value: float, position: float) -> str:
     unit, suffix = next(((u, s) for u, s in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if abs(value) >= u), (1, ""))
     return f"{value / unit:.8g}{suffix}".replace("-", "−")

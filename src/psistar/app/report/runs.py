@@ -122,13 +122,10 @@ def group_runs(records: list[Record]) -> list[Group]:
             group.runs.append(record)
         else:
             groups.append(Group([record], len(groups)))
-    labels = [_label(group, groups) for group in groups]
-    for group, label in zip(groups, labels, strict=True):
-        clash = sum(
-            (other.runs[0].task, name) == (group.runs[0].task, label)
-            for other, name in zip(groups, labels, strict=True)
-        )
-        group.label = label if clash == 1 else f"{label} ({group.runs[0].name})"
+    firsts = [group.runs[0] for group in groups]
+    labels = [(run.task, _label(run, firsts)) for run in firsts]
+    for group, (task, label) in zip(groups, labels, strict=True):
+        group.label = label if labels.count((task, label)) == 1 else f"{label} ({group.runs[0].name})"
     return groups
 
 
@@ -168,19 +165,14 @@ def _stride(run: Record) -> int:
     return int(np.diff(run.demos.timesteps).max(initial=1))
 
 
-def _label(group: Group, groups: list[Group]) -> str:
-    """The method, and what sets the group apart from others with that method and task."""
-    run = group.runs[0]
+def _label(run: Record, others: list[Record]) -> str:
+    """The method, and what sets the run apart from others with that method and task."""
     method = method_name(run.settings)
-    rivals = [
-        flatten(other.settings)
-        for other in (each.runs[0] for each in groups)
-        if (other.task, method_name(other.settings)) == (run.task, method)
-    ]
-    own = flatten(run.settings)
+    on_task = [each for each in others if each.task == run.task]
+    rivals = [flatten(each.settings) for each in on_task if method_name(each.settings) == method]
     differences = [
         f"{as_flag(key, run.settings)}={setting(value)}"
-        for key, value in own.items()
+        for key, value in flatten(run.settings).items()
         if (key.partition(".")[0] in RECIPE or key in ("demos.episodes", "demos.rows", "demos.file"))
         and any(rival.get(key, value) != value for rival in rivals)
     ]
