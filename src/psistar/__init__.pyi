@@ -24,7 +24,7 @@ from .deep.core.optimize import Optimized as Optimized
 from .deep.data.buffer import Batch as Batch, Buffer as Buffer
 from .deep.learners.learner import Collection as Collection, Learner as Learner
 from .deep.learners.on_policy import advantages as advantages
-from .deep.policies.architecture import Architecture as Architecture, make_network as make_network
+from .deep.policies.architecture import Architecture as Architecture
 from .deep.policies.policy import Actor as Actor
 from .deep.rewards.adversary import Adversary as Adversary, Game as Game, Reward as Reward
 from .deep.supervised.bc import Cloning as Cloning

@@ -15,7 +15,7 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space
 
 import psistar as ps
-from psistar import Architecture, Policy, make_network
+from psistar import Architecture, Policy
 from psistar.app.cli import main
 from psistar.deep.policies.scaling import fit_action_scaler, fit_normalizer
 from psistar.demos import leaves
@@ -144,9 +144,7 @@ def test_the_normaliser_is_inside(tmp_path):
 
 def test_a_network_with_layer_norm(tmp_path):
     policy = random_policy()
-    network = make_network(
-        np.random.default_rng(0), policy.normalizer.layout, 2, (8,), "relu", layer_norm=True
-    )
+    network = Architecture((8,), "relu").build(np.random.default_rng(0), ((4,),), 2, layer_norm=True)
     policy = policy.with_actor(dataclasses.replace(policy.actor, network=scrambled(network)))
     assert_same_actions(policy, ps.export_onnx(policy, tmp_path / "policy.onnx"), draw(VECTOR, 9))
 

@@ -65,6 +65,12 @@ def test_a_task_that_cannot_be_the_same_elsewhere_stays_here(obstacle, caplog):
     assert "stays on one core" in caplog.text
 
 
+def test_evaluation_uses_the_workers_too():
+    problem = Problem.without_demos(Task(slow_corridor()))
+    policy = problem.new_policy(np.random.default_rng(0), ps.SAC().architecture)
+    assert len(set(ps.record(policy, slow_corridor(), 2).rewards)) == 2  # each step pays its process's id
+
+
 def test_a_program_that_never_closes_its_task_still_ends():
     script = (
         "from psistar.deep.envs.task import *; (t := Task('CartPole-v1')).start_workers(0, 2); print(t.steps)"

@@ -68,12 +68,14 @@ class Settings:
 
     def resolved(self, context: Context) -> Self:
         """These settings as a run uses and records them, with no `auto` left."""
-        return self
+        return self.filled(
+            **{name: float(value) for name, value in vars(self).items() if isinstance(value, Auto)}
+        )
 
     def filled(self, **defaults: Any) -> Self:
         """With these values wherever a setting is still `auto`."""
         unset = {name: value for name, value in defaults.items() if isinstance(vars(self).get(name), Auto)}
-        return dataclasses.replace(self, **unset)
+        return dataclasses.replace(self, **unset) if unset else self
 
 
 def _checked(name: str, annotation: Any, value: Any) -> Any:
@@ -84,8 +86,10 @@ def _checked(name: str, annotation: Any, value: Any) -> Any:
         return tuple(_checked(name, arguments[0], each) for each in np.atleast_1d(value).tolist())
     if origin is Literal and value not in arguments:
         raise InputError(f"{name} must be one of {arguments}, and is {value!r}.")
-    if annotation is bool and value not in (True, False, None):
-        raise InputError(f"{name} must be true or false, and is {value!r}.")
+    if annotation is bool and value is not None:
+        if value not in (True, False):
+            raise InputError(f"{name} must be true or false, and is {value!r}.")
+        return bool(value)
     if origin is not Annotated or not isinstance(arguments[1], Range):
         return value
     kind, (holds, wanted) = arguments[:2]

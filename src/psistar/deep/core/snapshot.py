@@ -20,9 +20,8 @@ class Snapshot(NamedTuple):
     def holding(self, **parts: "Snapshot") -> "Snapshot":
         """This one with others inside it, which `inner` gives back."""
         facts = self.facts | {name: part.facts for name, part in parts.items()}
-        return Snapshot(
-            facts, self.arrays | named_arrays({name: part.arrays for name, part in parts.items()})
-        )
+        arrays = named_arrays({name: part.arrays for name, part in parts.items()})
+        return Snapshot(facts, self.arrays | arrays)
 
     def part(self, name: str) -> dict[str, Any]:
         prefix = f"{name}."

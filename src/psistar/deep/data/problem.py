@@ -40,9 +40,7 @@ class Problem:
         normalizer, widening = fit_normalizer(task.observation_space, leaves(demos.observations)), 1.0
         if starts := task.starts():
             normalizer, widening = widened(normalizer, starts)
-        actions = fit_action_scaler(
-            task.action_space, demos.actions, whole_range, 1.0 if whole_range else widening
-        )
+        actions = fit_action_scaler(task.action_space, demos.actions, whole_range, widening)
         return cls(demos, task, normalizer, actions, successors or demos.actions is None)
 
     @classmethod

@@ -92,7 +92,8 @@ class Task:
             return VectorEnvs(self._spare[0])
         numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
         self._numbered = numbers.stop
-        return ListEnvs(self._pool, numbers, self.observation_space, limit)
+        # Workers may yet be started, and then the pool is another.
+        return ListEnvs(lambda *call: self._pool.call(*call), numbers, self.observation_space, limit)
 
     def conform(self, demos: Demos) -> Demos:
         return conform(demos, self.observation_space, self.action_space, self.step_limit)
@@ -101,7 +102,7 @@ class Task:
         """The first observations of a few episodes. The user's only environment is left alone."""
         if self.shared:
             return None
-        env, seen = ListEnvs(self._pool, range(1), self.observation_space, 1), []
+        env, seen = ListEnvs(self._pool.call, range(1), self.observation_space, 1), []
         for seed in range(STARTS):
             env.reset([seed])
             seen.append(env.observations)

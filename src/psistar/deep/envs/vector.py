@@ -1,6 +1,6 @@
 """Several environments stepped together, with no autoreset: an ended episode shows its true last state."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import gymnasium as gym
@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.deep.core.arrays import Observations
 from psistar.deep.envs.guard import calling_the_task
-from psistar.deep.envs.pool import Calls, EnvPool, Verb
+from psistar.deep.envs.pool import Calls, Verb
 from psistar.demos.spaces import leaf_spaces, leaves
 from psistar.errors import TrainingError
 
@@ -51,9 +51,11 @@ def new_seeds(rng: np.random.Generator, count: int) -> list[int]:
 class ListEnvs(Envs):
     """Plain environments. Every episode has its own seed, so replaying its actions restores it."""
 
-    def __init__(self, pool: EnvPool, numbers: range, space: gym.Space, limit: int) -> None:
+    def __init__(
+        self, call: Callable[[Verb, Calls], Calls], numbers: range, space: gym.Space, limit: int
+    ) -> None:
         self.count, self.steps = len(numbers), 0
-        self._pool, self._numbers, self._limit = pool, numbers, limit
+        self._pool_call, self._numbers, self._limit = call, numbers, limit
         self._spaces = leaf_spaces(space)
         self.observations = blank_batch(self._spaces, self.count)
         self._seeds = [0] * self.count
@@ -116,7 +118,7 @@ class ListEnvs(Envs):
 
     def _call(self, verb: Verb, calls: Calls) -> dict[int, Any]:
         first = self._numbers.start
-        answers = self._pool.call(verb, {first + index: given for index, given in calls.items()})
+        answers = self._pool_call(verb, {first + index: given for index, given in calls.items()})
         return {number - first: answer for number, answer in answers.items()}
 
 

@@ -111,12 +111,10 @@ class PolicySelector:
                 break
         length = float(np.mean([len(episode.actions) for episode in episodes]))
         steps = other_steps + self.steps
-        evaluation = Evaluation(
-            estimate, len(episodes), length, mean_return(episodes), ending_rate, steps, noise
-        )
+        found = Evaluation(estimate, len(episodes), length, mean_return(episodes), ending_rate, steps, noise)
         if trusted and estimate < to_beat:
-            self.best, self.best_policy, self.best_episodes = evaluation, policy, episodes
-        return evaluation
+            self.best, self.best_policy, self.best_episodes = found, policy, episodes
+        return found
 
     def affordable(self, steps: int) -> int:
         """How many episodes surely fit in so many steps."""
@@ -129,7 +127,5 @@ class PolicySelector:
     def restore(self, snapshot: Snapshot, like: Policy) -> None:
         self._rng.bit_generator.state, self._envs.steps = snapshot.facts["rng"], snapshot.facts["steps"]
         if snapshot.facts["best"]:
-            self.best, self.best_policy = (
-                Evaluation(*snapshot.facts["best"]),
-                with_arrays(like, snapshot.arrays),
-            )
+            self.best = Evaluation(*snapshot.facts["best"])
+            self.best_policy = with_arrays(like, snapshot.arrays)

@@ -23,7 +23,7 @@ from psistar.deep.core.settings import (
 from psistar.deep.core.usercode import Code
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.learners.learner import Collection, RewardFunction
-from psistar.deep.policies.architecture import Architecture, make_network
+from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.policy import Actor, Policy
 
 
@@ -102,10 +102,10 @@ class OnPolicy(Settings):
         return Collection(self.envs, self.round_steps, evaluation_interval=max(20_000, self.round_steps))
 
     def resolved(self, context: Context) -> Self:
-        return self.filled(initial_std=1.0 if context.task_reward else 0.5)
+        return Settings.resolved(self.filled(initial_std=1.0) if context.task_reward else self, context)
 
     def new_value(self, rng: np.random.Generator, policy: Policy) -> Value:
-        network = make_network(rng, policy.normalizer.layout, 1, self.hidden, "tanh", self.network)
+        network = self.architecture.build(rng, policy.normalizer.layout, 1)
         optimized = Optimized.start(network, optax.adam(self.value_learning_rate))
         return Value(optimized, np.zeros((), np.float32), np.ones((), np.float32))
 

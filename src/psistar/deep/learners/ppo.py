@@ -10,10 +10,7 @@ import optax
 
 from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import (
-    Count,
-    Positive,
-)
+from psistar.deep.core.settings import Count, Positive
 from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value

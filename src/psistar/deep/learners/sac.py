@@ -15,7 +15,6 @@ from psistar.deep.core.optimize import Optimized, polyak, scan, select
 from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.sac_settings import SACSettings
-from psistar.deep.policies.architecture import make_network
 from psistar.deep.policies.policy import Actor, Policy
 
 
@@ -86,17 +85,11 @@ class SAC(SACSettings):
     """Soft actor-critic: off-policy, and the learner that needs the fewest steps."""
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
-        layout, width, discrete = (
-            policy.normalizer.layout,
-            policy.actions.spec.width,
-            bool(policy.actor.sizes),
-        )
+        layout, width = policy.normalizer.layout, policy.actions.spec.width
+        discrete, adam = bool(policy.actor.sizes), optax.adam(self.learning_rate)
         shape = (layout, 1 + width) if discrete else ((*layout, (width,)), 1)
-        networks = [
-            make_network(rng, *shape, self.hidden, "relu", self.network, layer_norm=True)
-            for _ in range(self.critics)
-        ]
-        critics, adam = Critics(tuple(networks), discrete), optax.adam(self.learning_rate)
+        networks = [self.architecture.build(rng, *shape, layer_norm=True) for _ in range(self.critics)]
+        critics = Critics(tuple(networks), discrete)
         untuned = np.zeros((), np.float32)
         return State(Optimized.start(policy.actor, adam), Optimized.start(critics, adam), critics, untuned)
 

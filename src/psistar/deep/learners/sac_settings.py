@@ -73,17 +73,16 @@ class SACSettings(Settings):
 
     def resolved(self, context: Context) -> Self:
         """Noise adds up over the actions. With many, it would hide the clone's skill from the adversary."""
-        n, settings = context.actions, self
-        if context.task_reward:
-            settings = self.filled(discount=0.99, entropy_weight=0.1, learning_rate=1e-3, initial_std=1.0)
-            settings = settings.filled(tune_entropy=True, memory=300_000)
-        given_std = 0 if isinstance(settings.initial_std, Auto) else settings.initial_std
-        settings = settings.filled(most_std=max(3.5 / n, given_std) if context.cloned else 3.0)
-        return settings.filled(
-            discount=0.98,
-            entropy_weight=0.1 * min(1, 5 / n) ** 2,
-            learning_rate=1e-3 * min(1, 8 / n) ** 2,
-            initial_std=min(0.5, settings.most_std),
-            tune_entropy=False,
-            memory=100_000,
-        )
+        n, sac = context.actions, self
+        if context.task_reward:  # the usual λ and step size, whatever n is
+            sac = sac.filled(discount=0.99, initial_std=1.0, tune_entropy=True, memory=300_000)
+        else:
+            sac = sac.filled(
+                entropy_weight=sac.entropy_weight * min(1, 5 / n) ** 2,
+                learning_rate=sac.learning_rate * min(1, 8 / n) ** 2,
+            )
+        if context.cloned:
+            sac = sac.filled(
+                most_std=max(3.5 / n, 0 if isinstance(sac.initial_std, Auto) else sac.initial_std)
+            )
+        return Settings.resolved(sac.filled(initial_std=min(float(sac.initial_std), sac.most_std)), context)

@@ -11,11 +11,7 @@ import numpy as np
 from jax.flatten_util import ravel_pytree
 
 from psistar.deep.core.arrays import Array, Metrics
-from psistar.deep.core.settings import (
-    Count,
-    NotNegative,
-    Positive,
-)
+from psistar.deep.core.settings import Count, NotNegative, Positive
 from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value

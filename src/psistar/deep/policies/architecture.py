@@ -2,7 +2,6 @@
 
 import itertools
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,7 +18,7 @@ from psistar.errors import InputError
 
 @dataclass(frozen=True)
 class Architecture:
-    """A policy's network, and the standard deviation that its continuous actions start with."""
+    """The design of a network and, for a policy, of its continuous actions' standard deviation."""
 
     hidden: tuple[int, ...]
     activation: Activation
@@ -27,6 +26,19 @@ class Architecture:
     initial_std: float = 1.0
     squashed: bool = False
     """SAC's Gaussian: passed through tanh, with a standard deviation that depends on the state."""
+
+    def build(self, rng: np.random.Generator, layout: Layout, outputs: int, layer_norm: bool = False) -> Any:
+        """From (N, columns of `layout`) to (N, outputs), near zero at first; or the user's `network`."""
+        if self.network is not None:
+            return OwnNetwork(resolve(self.network)(rng, sum(map(math.prod, layout)), outputs))
+        torsos = tuple(Convolutions.create(rng, part) if len(part) == 3 else None for part in layout)
+        inputs = sum(torso.outputs if torso else part[0] for torso, part in zip(torsos, layout, strict=True))
+        sizes = [inputs, *self.hidden]
+        layers = [Dense.create(rng, *pair) for pair in itertools.pairwise(sizes)]
+        if layer_norm and layers:  # with no bias, a normalised layer would not see the size of its input
+            layers[0] = Dense(layers[0].weight, rng.standard_normal(sizes[1]).astype(np.float32))
+        layers.append(Dense.create(rng, sizes[-1], outputs, 0.01))
+        return Network(torsos, tuple(layers), layout, self.activation, layer_norm)
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"network": self.network is not None}
@@ -51,26 +63,3 @@ class OwnNetwork(Module):
 @eqx.filter_jit
 def _compiled_call(module: Any, x: Array) -> Array:
     return module(x)
-
-
-def make_network(
-    rng: np.random.Generator,
-    layout: Layout,
-    outputs: int,
-    hidden: Sequence[int],
-    activation: Activation,
-    own: Code = None,
-    layer_norm: bool = False,
-) -> Network | OwnNetwork:
-    """From (N, columns of `layout`) to (N, outputs), near zero at first; or `own(rng, inputs, outputs)`."""
-    if own is not None:
-        return OwnNetwork(resolve(own)(rng, sum(map(math.prod, layout)), outputs))
-    torsos = tuple(Convolutions.create(rng, part) if len(part) == 3 else None for part in layout)
-    inputs = sum(torso.outputs if torso else part[0] for torso, part in zip(torsos, layout, strict=True))
-    sizes = [inputs, *hidden]
-    layers = [Dense.create(rng, *pair) for pair in itertools.pairwise(sizes)]
-    if layer_norm and layers:  # with no bias, a normalised layer would not see the size of its input
-        layers[0] = Dense(layers[0].weight, rng.standard_normal(sizes[1]).astype(np.float32))
-    return Network(
-        torsos, (*layers, Dense.create(rng, sizes[-1], outputs, 0.01)), layout, activation, layer_norm
-    )

@@ -108,9 +108,8 @@ class Categorical(NamedTuple):
         return 0.0
 
     def _log_probs(self) -> Array:
-        return jnp.concat(
-            [jax.nn.log_softmax(part) for part in split_columns(self.logits, self.sizes)], axis=-1
-        )
+        choices = split_columns(self.logits, self.sizes)
+        return jnp.concat([jax.nn.log_softmax(logits) for logits in choices], axis=-1)
 
     def _best(self, scores: Array) -> Array:
         xp = namespace(scores)

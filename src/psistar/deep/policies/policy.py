@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.deep.core.arrays import Array, Module, Observations, namespace
 from psistar.deep.policies.action_scaler import ActionScaler
-from psistar.deep.policies.architecture import Architecture, make_network
+from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.distributions import Categorical, Distribution, Gaussian
 from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.demos.spaces import leaves
@@ -50,9 +50,7 @@ class Policy(Module):
     ) -> "Policy":
         width, sizes = actions.spec.width, actions.spec.sizes
         outputs = 2 * width if design.squashed and not sizes else width
-        network = make_network(
-            rng, normalizer.layout, outputs, design.hidden, design.activation, design.network
-        )
+        network = design.build(rng, normalizer.layout, outputs)
         log_std = np.full(0 if sizes else width, math.log(design.initial_std), np.float32)
         return cls(normalizer, Actor(network, log_std, sizes, design), actions)
 

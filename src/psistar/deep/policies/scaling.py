@@ -101,7 +101,8 @@ def fit_action_scaler(
         flat = demonstrated.reshape(len(demonstrated), -1)
         least, most = flat.min(axis=0).astype(float), flat.max(axis=0).astype(float)
         centre, radius = (least + most) / 2, np.where(most > least, (most - least) / 2, radius)
-    radius = np.where(bounded & whole_range, np.inf, SLACK * min(widening, MAX_WIDENING) * radius)
+    slack = SLACK if whole_range else SLACK * min(widening, MAX_WIDENING)
+    radius = np.where(bounded & whole_range, np.inf, slack * radius)
     low, high = np.maximum(low, centre - radius), np.minimum(high, centre + radius)
     low32, high32 = low.astype(np.float32), high.astype(np.float32)
     # Rounding to float32 must not step outside float64 bounds.

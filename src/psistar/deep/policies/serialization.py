@@ -33,9 +33,8 @@ def scales_of(snapshot: Snapshot) -> tuple[ObservationNormalizer, ActionScaler]:
 
 
 def policy_snapshot(policy: Policy) -> Snapshot:
-    return Snapshot(
-        describe(policy.normalizer, policy.actions, policy.actor.architecture), named_arrays(policy)
-    )
+    facts = describe(policy.normalizer, policy.actions, policy.actor.architecture)
+    return Snapshot(facts, named_arrays(policy))
 
 
 def restored_policy(snapshot: Snapshot, network: Code) -> Policy:

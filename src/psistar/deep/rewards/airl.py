@@ -8,14 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from psistar.deep.core.arrays import Array, split_columns, to_numpy
-from psistar.deep.core.settings import (
-    Natural,
-)
+from psistar.deep.core.settings import Natural
 from psistar.deep.data.buffer import Batch, Buffer
-from psistar.deep.policies.architecture import Architecture
 from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
-from psistar.deep.rewards.saved import LearnedReward, reward_network
+from psistar.deep.rewards.saved import LearnedReward
 
 MIN_LOG_PROB = -20.0
 """Per action entry. It keeps an expert's action that the policy would never take from swamping the loss."""
@@ -56,14 +53,10 @@ class AIRL(Discriminating):
 
     needs_actions = needs_successors = needs_entropy = True
 
-    @property
-    def architecture(self) -> Architecture:
-        return Architecture(self.hidden, self.activation, self.network)
-
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         layout, policy = expert.normalizer.layout, game.policy
         widths = len(policy.normalizer.mean), policy.actions.spec.width * self.action_reward
-        g, h = (reward_network(rng, layout, width, self.architecture) for width in (widths[1], 0))
+        g, h = (self.architecture.build(rng, (*layout, (width,)), 1) for width in (widths[1], 0))
         return self.start(ShapedReward(g, h, widths, game.discount))
 
     def baseline(self, game: Game, batch: Batch) -> Array:
@@ -81,12 +74,5 @@ class AIRL(Discriminating):
     def learned_reward(self, state: State, game: Game) -> LearnedReward:
         """g, without the shaping."""
         state, policy = to_numpy(state), game.policy
-        scalars = state.alive, state.absorbing, np.array(game.discount)
-        return LearnedReward(
-            state.scorer.model.g,
-            policy.normalizer,
-            policy.actions,
-            *scalars,
-            self.action_reward,
-            self.architecture,
-        )
+        arrays = state.scorer.model.g, policy.normalizer, policy.actions, state.alive, state.absorbing
+        return LearnedReward(*arrays, np.array(game.discount), self.action_reward, self.architecture)

@@ -14,14 +14,10 @@ import optax
 
 from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import (
-    Count,
-    NotNegative,
-    Positive,
-    Settings,
-)
+from psistar.deep.core.settings import Count, NotNegative, Positive, Settings
 from psistar.deep.core.usercode import Code
 from psistar.deep.data.buffer import Batch, Buffer
+from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.networks import Activation
 from psistar.deep.rewards.adversary import Adversary, Game
 
@@ -72,6 +68,10 @@ class Discriminating(Settings, Adversary[State]):
     """The absorbing state's logit stays within plus and minus this, also where one side never reaches it."""
     absorbing: bool = True
     """Learn a reward for the state that follows a termination. Without it, that reward is 0."""
+
+    @property
+    def architecture(self) -> Architecture:
+        return Architecture(self.hidden, self.activation, self.network)
 
     def start(self, scorer: Any) -> State:
         zero = np.zeros((), np.float32)

@@ -10,7 +10,6 @@ import numpy as np
 from psistar.deep.core.arrays import Array
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.data.view import View
-from psistar.deep.policies.architecture import make_network
 from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
 
@@ -35,9 +34,7 @@ class GAIL(Discriminating):
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         view = View.of(expert)
-        return self.start(
-            Discriminator(make_network(rng, view.layout, 1, self.hidden, self.activation, self.network), view)
-        )
+        return self.start(Discriminator(self.architecture.build(rng, view.layout, 1), view))
 
     def reward(self, state: State, batch: Batch) -> Reward:
         discriminator = state.scorer.model

@@ -9,12 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from psistar.deep.core.arrays import Array, Metrics
-from psistar.deep.core.settings import (
-    BelowOne,
-    Count,
-    Positive,
-    Settings,
-)
+from psistar.deep.core.settings import BelowOne, Count, Positive, Settings
 from psistar.deep.core.usercode import Code, resolve
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.data.view import View

@@ -10,16 +10,12 @@ from psistar.deep.core.arrays import Array, Module
 from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
 from psistar.deep.core.usercode import Code
 from psistar.deep.policies.action_scaler import ActionScaler
-from psistar.deep.policies.architecture import Architecture, make_network
-from psistar.deep.policies.normalizer import Layout, ObservationNormalizer
+from psistar.deep.policies.architecture import Architecture
+from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.deep.policies.policy import as_batch
 from psistar.deep.policies.scaling import fit_action_scaler
 from psistar.deep.policies.serialization import describe, scales_of
 from psistar.errors import InputError
-
-
-def reward_network(rng: np.random.Generator, layout: Layout, action_width: int, design: Architecture) -> Any:
-    return make_network(rng, (*layout, (action_width,)), 1, design.hidden, design.activation, design.network)
 
 
 class LearnedReward(Module):
@@ -41,17 +37,13 @@ class LearnedReward(Module):
 
     @classmethod
     def restored(cls, snapshot: Snapshot, network: Code) -> "LearnedReward":
-        design, uses_actions = (
-            Architecture.from_json(snapshot.facts["architecture"], network),
-            snapshot.facts["uses_actions"],
+        design = Architecture.from_json(snapshot.facts["architecture"], network)
+        (normalizer, actions), uses_actions = scales_of(snapshot), snapshot.facts["uses_actions"]
+        g = design.build(
+            np.random.default_rng(0), (*normalizer.layout, (actions.spec.width * uses_actions,)), 1
         )
-        (normalizer, actions), unset = scales_of(snapshot), np.zeros(())
-        g = reward_network(
-            np.random.default_rng(0), normalizer.layout, actions.spec.width * uses_actions, design
-        )
-        return with_arrays(
-            cls(g, normalizer, actions, unset, unset, unset, uses_actions, design), snapshot.arrays
-        )
+        blank = cls(g, normalizer, actions, unset := np.zeros(()), unset, unset, uses_actions, design)
+        return with_arrays(blank, snapshot.arrays)
 
     def __call__(self, observation: Any, action: Any = None, next_observation: Any = None) -> Any:
         """The reward of one step or of a batch. It never depends on the next observation."""

@@ -12,7 +12,7 @@ from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.data.view import View
-from psistar.deep.policies.architecture import Architecture, make_network
+from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.policy import Actor, Policy
 from psistar.deep.supervised.cloning_data import cloning_loss
 
@@ -29,8 +29,9 @@ class InverseModel(eqx.Module):
     @classmethod
     def create(cls, rng: np.random.Generator, policy: Policy, expert: Buffer) -> "InverseModel":
         view, spec = View.of(expert), policy.actions.spec
-        network = make_network(rng, view.layout, spec.width, DESIGN.hidden, DESIGN.activation)
-        guesser = Actor(network, np.zeros(0, np.float32), spec.sizes, DESIGN)
+        guesser = Actor(
+            DESIGN.build(rng, view.layout, spec.width), np.zeros(0, np.float32), spec.sizes, DESIGN
+        )
         return cls(Optimized.start(guesser, OPTIMISER), view)
 
     def update(self, key: jax.Array, learner: Buffer, round_steps: int) -> tuple["InverseModel", Metrics]:

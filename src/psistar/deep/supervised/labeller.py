@@ -19,12 +19,8 @@ class Labeller:
 
     def __init__(self, expert: Callable[[Any], Any], problem: Problem, earlier: Demos | None) -> None:
         """`earlier` are labels from before a resumption. Those past the checkpoint are not asked again."""
-        self._expert, self._task, self._actions, self._earlier = (
-            expert,
-            problem.task,
-            problem.actions,
-            earlier,
-        )
+        self._expert, self._earlier = expert, earlier
+        self._task, self._actions = problem.task, problem.actions
         self._observations: list[Observations] = []
         self._labels: list[np.ndarray] = []
 

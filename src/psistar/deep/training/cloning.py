@@ -126,12 +126,8 @@ class CloningAlgorithm(Algorithm):
         search.over = updates >= min(max_updates, self.settings.updates) or waited >= self.settings.patience
 
     def snapshot(self) -> Snapshot:
-        facts = {
-            "rng": self._rng.bit_generator.state,
-            "cloning": self.cloning,
-            "search": {**vars(self._search)},
-        }
-        return Snapshot.of(facts, state=self._state)
+        facts = {"rng": self._rng.bit_generator.state, "search": dataclasses.asdict(self._search)}
+        return Snapshot.of(facts | {"cloning": self.cloning}, state=self._state)
 
     def restore(self, snapshot: Snapshot) -> None:
         facts, state = snapshot.facts, with_arrays(self._state, snapshot.part("state"))
