@@ -287,23 +287,27 @@ def test_with_no_budget_a_run_stops_by_itself(demos):
     assert (run.outcome.stopped, run.outcome.match) == ("matched", "close")
 
 
-@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(b"{"), Path.unlink], ids=["damaged", "missing"])
-@pytest.mark.parametrize("name", ["policy.safetensors", "result.json", "settings.json", "metrics.jsonl"])
+@pytest.mark.parametrize(
+    "damage", [lambda path: path.write_bytes(b"{"), Path.unlink], ids=["damaged", "missing"]
+)
+@pytest.mark.parametrize(
+    "name", ["policy.safetensors", "result.json", "settings.json", "metrics.jsonl", "demos.npz"]
+)
 def test_resume_rebuilds_a_file_from_the_checkpoint(run, copy, name, damage):
     damage(copy / name)
     assert ps.resume(copy).steps == run.steps
     assert killing.contents(copy) == killing.contents(run.path)
     assert ps.load_run(copy).settings == run.settings
+    assert ps.load_demos(copy / "demos.npz").digest() == run.settings["demos"]["sha256"]
 
 
 def test_a_damaged_policy_says_how_to_rebuild_it_and_the_scales_are_the_checkpoints(run, copy, monkeypatch):
     (copy / "policy.safetensors").write_bytes(b"")
-    (copy / "demos.npz").unlink()
     with pytest.raises(ps.InputError, match="Rebuild it with: psistar resume"):
         ps.load_policy(copy)
     monkeypatch.setattr("psistar.deep.policies.scaling.SLACK", 1.0)  # as a later release might
-    assert ps.resume(copy, steps=STEPS + 300).policy.actions.low == run.policy.actions.low
-    assert ps.load_demos(copy / "demos.npz").digest() == run.settings["demos"]["sha256"]
+    ps.resume(copy)
+    assert killing.contents(copy) == killing.contents(run.path)
 
 
 def fail_to_overwrite(demos, folder, monkeypatch):
@@ -331,6 +335,18 @@ def test_a_larger_budget_goes_to_the_old_run_and_not_to_its_failed_replacement(c
     told = fail_to_overwrite(demos, copy, monkeypatch)
     assert ps.resume(copy, steps=STEPS + 300).settings["seed"] == 0
     assert RunFolder(told).begun
+
+
+def test_a_damaged_old_run_is_rebuilt_and_not_replaced(run, copy, demos, monkeypatch):
+    fail_to_overwrite(demos, copy, monkeypatch)
+    (copy / "policy.safetensors").unlink()
+    ps.resume(copy)
+    assert killing.contents(copy) == killing.contents(run.path)
+
+
+def test_a_replacement_that_had_no_time_to_be_evaluated_stays_pending(run, copy, demos):
+    assert train(demos, copy, seconds=0.01, overwrite=True).path == copy / PENDING
+    assert killing.contents(copy) == killing.contents(run.path)
 
 
 @pytest.mark.parametrize("moves", [0, 1, 4])

@@ -60,6 +60,14 @@ def test_a_setting_of_bc_needs_neither_a_task_nor_the_methods_name():
     assert [spec.method for spec in specs_of(bc={"updates": [1, 2]})] == [ps.BC(updates=1), ps.BC(updates=2)]
 
 
+def test_beside_a_case_that_names_bc_the_others_keep_the_default_method():
+    specs = specs_of(bc={"updates": 1}, episodes="None", case=[{"method": "bc"}, {}])
+    assert [(spec.method, spec.source.episodes) for spec in specs] == [
+        (ps.BC(updates=1), None),
+        (ps.GAIL(), None),
+    ]
+
+
 def test_a_run_has_the_name_that_release_0_2_gave_it():
     switches = {"no_cloning": True, "stop_early": True, "stacked": False, "sac.tune_entropy": True}
     grid = {"demos": "d.npz", "env": "A-v0", "steps": 1e4, "env_kwargs": {"g": 1.5}, "seed": 2} | switches
@@ -130,6 +138,7 @@ def test_a_run_keeps_its_name_when_the_grid_grows():
         ('demos = "d"\nsac.discount = 2', "discount must be at least 0"),
         ('demos = "d"\nsteps = "many"', "steps must be a number"),
         ('demos = "d"\nno_cloning = "no"', "is a switch"),
+        ('demos = "d"\nenv_kwargs.day = 2020-01-01', "plain data"),
         ('demos = "d"\nsteps = -1', "steps must be"),
         ('demos = "d"\nmethod = "gale"', "no method 'gale'"),
         (f'demos = "d"\nseed = {list(range(200))}\nsteps = {list(range(200))}', "limit is 10,000"),

@@ -1,3 +1,5 @@
+import signal
+import sys
 from pathlib import Path
 
 from psistar.app.cli.options import command
@@ -19,7 +21,12 @@ def main(
         jobs: Runs at once on this machine. By default one for each core.
         episodes: New episodes that each finished policy is evaluated on.
     """
-    done = sweep(grid, out, scheduler=scheduler, jobs=jobs, episodes=episodes)
+    # As after Ctrl-C, the runs under way are then told to stop.
+    before = signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
+    try:
+        done = sweep(grid, out, scheduler=scheduler, jobs=jobs, episodes=episodes)
+    finally:
+        signal.signal(signal.SIGTERM, before)
     table = as_table(done.standings)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:

@@ -15,6 +15,7 @@ from psistar.app.runs.resuming import go_on
 from psistar.app.runs.scoring import score_run
 from psistar.app.runs.starting import Output, start
 from psistar.app.runs.storage import write_json
+from psistar.app.runs.watchdog import watchdog
 from psistar.deep.core.usercode import names_code
 from psistar.deep.training.spec import ROLES, RunSpec
 
@@ -31,7 +32,7 @@ def main() -> None:
             train_and_tell(lambda: go_on(output, RunSpec(), machine, _names_only_the_jobs_code(folder, spec)))
         else:
             train_and_tell(lambda: start(spec, machine, output))
-    with reporting_errors("eval"):
+    with reporting_errors("eval"), watchdog(spec, time.monotonic(), may_kill=True):
         began, has_task = time.monotonic(), folder.read_settings()["env"] is not None
         trust = _names_only_the_jobs_code(folder, spec)
         score = score_run(folder.path, episodes, trust=trust).as_json() if has_task else {}

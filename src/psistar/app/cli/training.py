@@ -97,7 +97,7 @@ def _deciding(argv: list[str]) -> dict[str, Any]:
     """The values of the flags that decide which other flags there are."""
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     for flag in ("--method", "--learner", "--preset", "--reward"):
-        parser.add_argument(flag, nargs="?")
+        parser.add_argument(flag, nargs="?", type=lambda word: None if word == "None" else word)
     return vars(parser.parse_known_args(argv)[0])
 
 

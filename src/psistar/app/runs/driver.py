@@ -1,5 +1,6 @@
 """The body of the training `for`: progress, saving, checkpoints and signals."""
 
+import logging
 import signal
 import threading
 import time
@@ -99,7 +100,7 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
             if saver:
                 saver.save_everything()
     except (TrainingError, OSError) as error:
-        if folder and (folder.checkpoint.exists() or folder.previous_checkpoint.exists()):
+        if folder and folder.has_checkpoint:
             old = "" if folder.home is folder else f"The old run in {folder.home.path} is as it was. "
             raise TrainingError(
                 f"{error}\n{old}The best policy and the last good checkpoint are in {folder.path}. "
@@ -109,7 +110,9 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
     finally:
         if saver:
             saver.close()
-    path = (folder if training.stopped == "interrupted" else folder.home).path if folder else None
+    path = (folder.home if folder.has_result else folder).path if folder else None
+    if folder and folder.home is not folder and not folder.has_result:
+        logging.getLogger("psistar").warning("There is no result yet, so %s is as it was.", folder.home.path)
     reward = training.algorithm.learned_reward()
     run = Run(training.policy, Outcome.of(training), training.rows, settings, path, reward)
     if signals:

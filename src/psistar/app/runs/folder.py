@@ -44,7 +44,8 @@ class RunFolder:
     @property
     def home(self) -> "RunFolder":
         """Where this run will lie once it has ended."""
-        return RunFolder(self.path.parent) if self.path.name == PENDING else self
+        path = self.path if self.path.name else self.path.absolute()
+        return RunFolder(path.parent) if path.name == PENDING else self
 
     @property
     def pending(self) -> "RunFolder":
@@ -85,9 +86,9 @@ class RunFolder:
             self.home._take_over()
 
     def _take_over(self) -> None:
-        """A pending run that has ended replaces this one. If that is cut short, the next writer goes on."""
+        """A pending run with a result replaces this one. If that is cut short, the next writer goes on."""
         new = self.pending
-        if not new.finished:
+        if not new.has_result:
             return
         if new.settings.exists():  # they move first and the result last, which shows how far it has got
             self.clear()
@@ -100,9 +101,19 @@ class RunFolder:
         return (if_whole(read_json, self.result) or {}).get("stopped") not in (None, "interrupted")
 
     @property
+    def has_result(self) -> bool:
+        """It has ended, and not for want of the time to get a policy evaluated."""
+        result = if_whole(read_json, self.result) or {}
+        return self.finished and (result["stopped"] != "seconds" or result["policy_steps"] is not None)
+
+    @property
+    def has_checkpoint(self) -> bool:
+        return self.checkpoint.exists() or self.previous_checkpoint.exists()
+
+    @property
     def begun(self) -> bool:
         """False also for a run that was killed with only its settings written, which holds no work."""
-        return self.settings.exists() and self._contents() != [self.settings]
+        return self.has_checkpoint or (self.settings.exists() and self._contents() != [self.settings])
 
     def read_settings(self) -> dict[str, Any]:
         if not self.settings.is_file():

@@ -92,6 +92,10 @@ def _as_json(value: Any) -> Any:
     return _as_object(value)
 
 
+def storable(value: Any) -> bool:
+    return not _holds_object(_as_json(value))
+
+
 def _from_json(value: Any) -> Any:
     return ast.literal_eval(value[LITERAL]) if isinstance(value, dict) and LITERAL in value else value
 

@@ -21,7 +21,7 @@ class Damaged(InputError):
     """A file of a run that cannot be read."""
 
     def __init__(self, path: Path, cause: object) -> None:
-        rebuilt = not path.name.startswith("checkpoint") and (path.parent / "checkpoint.safetensors").exists()
+        rebuilt = not path.name.startswith("checkpoint") and any(path.parent.glob("checkpoint.*"))
         fix = f"Rebuild it with: psistar resume {path.parent}" if rebuilt else "Restore it from a copy."
         super().__init__(f"{path} is damaged ({cause}). {fix}")
 

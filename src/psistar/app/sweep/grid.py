@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from psistar.app.runs.settings import file_hash
+from psistar.app.runs.settings import file_hash, storable
 from psistar.deep.core.machine import Machine
 from psistar.deep.data.source import Source
 from psistar.deep.training.presets import PARTS
@@ -73,7 +73,7 @@ def cells(grid: Mapping[str, Any], home: Path) -> list[Cell]:
     if (count := sum(math.prod(map(len, each.values())) for each in grids)) > MAX_RUNS:
         raise InputError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
     chosen = [
-        _applicable(dict(zip(each, values, strict=True)))
+        _applicable(dict(zip(each, values, strict=True)), any("method" in other for other in grids))
         for each in grids
         for values in itertools.product(*each.values())
     ]
@@ -111,8 +111,8 @@ def _require_sense(grid: dict[str, list[Any]]) -> None:
             raise InputError(f"`{key}` is an empty list. Give it a value, or leave it out.")
         if key in MACHINE and len(values) > 1:
             raise InputError(f"`{key}` changes no result, so it cannot be swept over. Give it one value.")
-        if any(map(callable, values)):
-            raise InputError(f"`{key}` holds a Python object. In a sweep, name it as module:function.")
+        if not all(storable(value) or (key in FILES and isinstance(value, Path)) for value in values):
+            raise InputError(f"`{key}` must be plain data. Quote a date, and name code as module:function.")
         several = "tuple" in str(KEYS.get(key))
         if several and len(values) > 1 and not any(isinstance(value, list | tuple) for value in values):
             raise InputError(
@@ -123,12 +123,12 @@ def _require_sense(grid: dict[str, list[Any]]) -> None:
         raise InputError('the sweep names no demonstrations. Add: demos = "FILE"')
 
 
-def _applicable(settings: Settings) -> Settings:
+def _applicable(settings: Settings, names_methods: bool) -> Settings:
     """Without the keys that belong to another method or learner than this run's."""
     settings |= {
         key: str(settings[key]).lower() for key in ("method", "learner", "preset") if key in settings
     }
-    method = settings.get("method") or default_method(settings)
+    method = settings.get("method") or default_method(() if names_methods else settings)
     usual = RunSpec(method=method, preset=settings.get("preset")).chosen()
     unused = {"learner": not usual.learner, "no_cloning": not usual.whole_method().needs.task}
     settings = {key: value for key, value in settings.items() if not unused.get(key)}
@@ -144,6 +144,9 @@ def _cell(settings: Settings, home: Path) -> Cell:
     places = {key: home / Path(str(settings[key])).expanduser() for key in FILES if key in settings}
     found = {key: str(place) for key, place in places.items() if place.exists()}
     options = {key: value for key, value in (settings | found).items() if key not in MACHINE}
+    options |= {
+        key: None for key in options.keys() & KEYS.keys() if options[key] == "None"
+    }  # TOML has no null
     machine = Machine(**{key: settings[key] for key in ("device", "workers") if key in settings})
     spec = RunSpec().updated(options | {"stop_early": options.get("stop_early") or None})
     spec.chosen()  # which refuses a part's setting that is out of range

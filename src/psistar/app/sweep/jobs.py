@@ -126,4 +126,6 @@ def _run(job: Job, directory: str, environment: dict[str, str], log: int) -> int
         cast(IO[bytes], process.stdin).write(job.orders)
         while process.poll() is None and not _called_off.wait(0.02):
             pass
+        if os.name == "posix":  # a task that hangs holding the GIL keeps the job from reading its input
+            process.terminate()
     return process.returncode

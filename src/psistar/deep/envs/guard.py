@@ -31,3 +31,10 @@ def calling_the_task() -> Iterator[None]:
         raise TrainingError(f"the task failed with {type(error).__name__}: {error}") from error
     finally:
         pulse[0] = outer
+
+
+def answered(answer: Any) -> Any:
+    """Within a call to many environments, each answer shows that the task is alive."""
+    if (pulse := PULSE.get([0]))[0]:
+        pulse[0] = next(_calls)
+    return answer

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import gymnasium as gym
 
+from psistar.deep.envs.guard import answered
 from psistar.errors import TrainingError
 
 Verb = Literal["reset", "step"]
@@ -22,8 +23,8 @@ class EnvPool:
     def call(self, verb: Verb, calls: Calls) -> dict[int, Any]:
         """Each reset's observation, or each step's (observation, reward, terminated, truncated)."""
         if verb == "reset":
-            return {n: observation_of(self.envs[n].reset(seed=seed)) for n, seed in calls.items()}
-        return {n: _without_info(*self.envs[n].step(action)) for n, action in calls.items()}
+            return {n: observation_of(answered(self.envs[n].reset(seed=seed))) for n, seed in calls.items()}
+        return {n: _without_info(*answered(self.envs[n].step(action))) for n, action in calls.items()}
 
     def stop(self) -> None:
         """End whatever processes the pool has."""

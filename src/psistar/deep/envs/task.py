@@ -159,9 +159,10 @@ class Task:
 
     def close(self) -> None:
         self._pool.stop()
-        while self._made:  # the work is done by now, and a failure here must not lose it
-            with contextlib.suppress(TrainingError), calling_the_task():
-                self._made.pop().close()
+        with contextlib.suppress(TrainingError):  # the work is done by now, and must not be lost
+            while self._made:
+                with calling_the_task():
+                    self._made.pop().close()
 
 
 class NoTask(Task):

@@ -1,0 +1,60 @@
+"""Runs of earlier formats, as they would be stored today. Each file is migrated as it is read.
+
+A resumed run rewrites its files one by one, so a snapshot's own content says what format it has.
+"""
+
+import re
+from typing import Any
+
+from psistar.deep.core.snapshot import Snapshot
+
+SINCE_FORMAT_1 = {"bc": {"teacher": False}, "cloning": {"teacher": False}, "sac": {"most_std": 3.0}}
+"""Settings that came later, with the values under which those runs go on as they began."""
+RENAMED = {
+    r"(^|judge\.|policy\.)encoder(?=\.(mean|scale)$)": r"\1normalizer",
+    r"^judge\.": "selector.",
+    r"^loop\.players\.": "algorithm.state.",
+    r"^loop\.": "algorithm.",
+    r"^labeller\.": "algorithm.labeller.",
+}
+
+
+def migrated_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    if settings["format"] == 1:
+        for part in filter(None, map(settings.get, ("method", "learner", "cloning"))):
+            part["settings"] |= SINCE_FORMAT_1.get(part["name"], {})
+    if settings["format"] < 3:
+        budget, state_only = settings["budget"], bool(settings["demos"] and settings["demos"]["state_only"])
+        if budget["stop_early"] is None:
+            budget["stop_early"] = budget["steps"] is None and budget["seconds"] is None
+        settings |= {"format": 3, "preset": None, "source": {}, "state_only": state_only}
+        settings["random_steps"] = settings.pop("wander_steps")
+        settings["learns_reward"] = settings["method"]["name"] == "airl"
+    return settings
+
+
+def migrated_policy(snapshot: Snapshot) -> Snapshot:
+    arrays = snapshot.arrays
+    for old, new in RENAMED.items():
+        arrays = {re.sub(old, new, name): array for name, array in arrays.items()}
+    return Snapshot(snapshot.facts, arrays)
+
+
+def migrated_reward(snapshot: Snapshot, policy: Snapshot, method: dict[str, Any]) -> Snapshot:
+    """It had no description of its own: the policy's and the method's settings served."""
+    design = {name: method[name] for name in ("hidden", "activation", "network")}
+    facts = policy.facts | {"architecture": design, "uses_actions": method["action_reward"]}
+    return Snapshot(facts, migrated_policy(snapshot).arrays)
+
+
+def migrated_checkpoint(snapshot: Snapshot, policy: Snapshot | None) -> Snapshot:
+    """Its scales were those of the best policy, in the checkpoint or else in `policy`."""
+    if "loop" not in snapshot.facts:
+        return snapshot
+    facts, arrays = migrated_policy(snapshot)
+    facts = facts | {"algorithm": facts["loop"], "selector": facts["judge"], "stopped": None}
+    if "labeller" in facts:  # DAgger was a learner without an adversary
+        facts["algorithm"] |= {"labeller": facts["labeller"]}
+        arrays = {name.replace("state.learner.", "state.", 1): array for name, array in arrays.items()}
+    best = Snapshot({}, arrays).part("selector") or (policy.arrays if policy else {})
+    return Snapshot(facts | {"evaluated_at": facts["checked_at"]}, best | arrays)
