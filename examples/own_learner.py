@@ -47,5 +47,5 @@ def swing(observation):
 
 demos = ps.record(swing, "Acrobot-v1", episodes=8)
 run = ps.imitate(demos, "Acrobot-v1", learner=Reinforce(), cloning=False, steps=50_000)
-result = ps.evaluate(run.policy, "Acrobot-v1", episodes=5)
+result = ps.evaluate(run.policy, "Acrobot-v1")
 print(result)
