@@ -1,10 +1,12 @@
 """The `psistar` command. A command's module is imported only when it runs, so that help is instant."""
 
+import gc
 import importlib
 import io
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from types import ModuleType
 
 from psistar.errors import PsistarError
 
@@ -42,7 +44,17 @@ def main(argv: Sequence[str] | None = None) -> None:
         sys.exit(f"psistar: there is no command {command!r}.\n\n{usage()}")
     else:
         with reporting_errors(command):
-            importlib.import_module(f"psistar.app.cli.{command}").main(arguments)
+            _imported(f"psistar.app.cli.{command}").main(arguments)
+
+
+def _imported(name: str) -> ModuleType:
+    """What imports make lives to the end, so the garbage collector need never search it."""
+    if name not in sys.modules:
+        gc.disable()
+        importlib.import_module(name)
+        gc.freeze()
+        gc.enable()
+    return sys.modules[name]
 
 
 @contextmanager
