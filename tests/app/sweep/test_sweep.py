@@ -61,7 +61,7 @@ def test_a_setting_of_bc_needs_neither_a_task_nor_the_methods_name():
 
 
 def test_beside_a_case_that_names_bc_the_others_keep_the_default_method():
-    specs = specs_of(bc={"updates": 1}, episodes="None", case=[{"method": "bc"}, {}])
+    specs = specs_of(bc={"updates": "1"}, max_gb="8", episodes="None", case=[{"method": "bc"}, {}])
     assert [(spec.method, spec.source.episodes) for spec in specs] == [
         (ps.BC(updates=1), None),
         (ps.GAIL(), None),

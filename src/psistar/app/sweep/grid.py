@@ -143,11 +143,9 @@ def _applicable(settings: Settings, names_methods: bool) -> Settings:
 def _cell(settings: Settings, home: Path) -> Cell:
     places = {key: home / Path(str(settings[key])).expanduser() for key in FILES if key in settings}
     found = {key: str(place) for key, place in places.items() if place.exists()}
-    options = {key: value for key, value in (settings | found).items() if key not in MACHINE}
-    options |= {
-        key: None for key in options.keys() & KEYS.keys() if options[key] == "None"
-    }  # TOML has no null
-    machine = Machine(**{key: settings[key] for key in ("device", "workers") if key in settings})
+    options = {key: _typed(key, value) for key, value in (settings | found).items()}
+    machine = Machine(**{key: options.pop(key) for key in ("device", "workers") if key in options})
+    options.pop("tensorboard", None)
     spec = RunSpec().updated(options | {"stop_early": options.get("stop_early") or None})
     spec.chosen()  # which refuses a part's setting that is out of range
     settings.pop("seed", None)
@@ -162,6 +160,18 @@ def _cell(settings: Settings, home: Path) -> Cell:
     task = str(settings.get("env", Path(str(settings["demos"])).stem)).rpartition(":")[2]
     title = re.sub(r"[^A-Za-z0-9]+", "-", f"{task[:40]} {spec.method or default_method(settings)}").strip("-")
     return Cell(settings, f"{title}-{digest}-seed{spec.seed}", spec, machine)
+
+
+def _typed(key: str, value: Any) -> Any:
+    """TOML has no null, and people quote numbers."""
+    if key not in KEYS or not isinstance(value, str):
+        return value
+    if value == "None":
+        return None
+    try:
+        return float(value) if re.search(r"\b(int|float)\b", str(KEYS[key])) else value
+    except ValueError:
+        raise InputError(f"{key} must be a number, and is {value!r}.") from None
 
 
 def _flags(settings: Settings) -> Iterator[list[str]]:
