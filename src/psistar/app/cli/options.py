@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import tyro
 
+from psistar.deep.envs.task import Task
 from psistar.errors import InputError
 
 Switch = tyro.conf.FlagCreatePairsOff[bool]
@@ -42,9 +43,7 @@ def parse_env_kwargs(pairs: tuple[str, ...]) -> dict[str, Any]:
     return kwargs
 
 
-def closed_task(env: str, pairs: tuple[str, ...]) -> Any:
-    """For its spaces and its step limit. It loads JAX, which a command that only reads may do without."""
-    from psistar.deep.envs.task import Task
-
+def closed_task(env: str, pairs: tuple[str, ...]) -> Task:
+    """For its spaces and its step limit."""
     with closing(Task(env, parse_env_kwargs(pairs))) as task:
         return task

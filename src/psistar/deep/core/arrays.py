@@ -12,9 +12,6 @@ from psistar.errors import TrainingError
 Array = Any
 """A NumPy array, a JAX array, or anything else with `__array_namespace__`."""
 
-Observations = dict[str, Any]
-"""A batch of observations: one array for each leaf of the space, by its path."""
-
 Metrics = dict[str, Array]
 
 Tree = TypeVar("Tree")

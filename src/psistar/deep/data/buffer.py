@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array, Observations
+from psistar.deep.core.arrays import Array
+from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.normalizer import ObservationNormalizer
 
 RECENCY = 3

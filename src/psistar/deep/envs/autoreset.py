@@ -6,10 +6,16 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from psistar.deep.core.arrays import Observations
 from psistar.deep.envs.guard import calling_the_task
 from psistar.deep.envs.pool import observation_of
-from psistar.deep.envs.vector import Envs, Step, blank_batch, require_finite_observations, write_row
+from psistar.deep.envs.vector import (
+    Envs,
+    Observations,
+    Step,
+    blank_batch,
+    require_finite_observations,
+    write_row,
+)
 from psistar.demos.spaces import leaf_spaces
 
 

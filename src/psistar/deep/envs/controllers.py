@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from psistar.deep.core.arrays import Observations
+from psistar.deep.envs.vector import Observations
 from psistar.demos.arrays import BARE
 from psistar.errors import TrainingError
 

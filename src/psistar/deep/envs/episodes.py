@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from psistar.deep.core.arrays import Observations, single_precision
+from psistar.deep.core.arrays import single_precision
 from psistar.deep.envs.controllers import as_stored
-from psistar.deep.envs.vector import Envs
+from psistar.deep.envs.vector import Envs, Observations
 from psistar.demos import Demos
 from psistar.demos.guards import registered
 

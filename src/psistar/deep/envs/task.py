@@ -14,12 +14,11 @@ import numpy as np
 from gymnasium.utils.env_checker import data_equivalence
 from gymnasium.vector import VectorEnv
 
-from psistar.deep.core.arrays import Observations
 from psistar.deep.core.usercode import import_module
 from psistar.deep.envs.autoreset import VectorEnvs
 from psistar.deep.envs.guard import calling_the_task
 from psistar.deep.envs.pool import EnvPool
-from psistar.deep.envs.vector import Envs, ListEnvs
+from psistar.deep.envs.vector import Envs, ListEnvs, Observations
 from psistar.deep.envs.workers import WorkerPool, cores
 from psistar.demos import Demos, conform
 from psistar.errors import InputError, PsistarError, TrainingError

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple, Protocol
 import gymnasium as gym
 import numpy as np
 
-from psistar.deep.core.arrays import Observations
 from psistar.deep.envs.guard import calling_the_task
 from psistar.deep.envs.pool import Calls, Verb
 from psistar.demos.spaces import leaf_spaces, leaves
 from psistar.errors import TrainingError
+
+Observations = dict[str, Any]
+"""A batch of observations: one array for each leaf of the space, by its path."""
 
 
 class Step(NamedTuple):

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from psistar.deep.core.arrays import Observations
 from psistar.deep.core.geometry import distances
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode
+from psistar.deep.envs.vector import Observations
 from psistar.demos import Demos, End, leaves
 
 MAX_POINTS = 800

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Observations
 from psistar.deep.envs.controllers import checked_action, observation_at
 from psistar.deep.envs.episodes import Episode, as_demos, play
 from psistar.deep.envs.task import EnvLike, Task
+from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.policy import Policy
 from psistar.deep.policies.scaling import observation_specs
 from psistar.demos import Demos

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from psistar.deep.core.arrays import Observations
 from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, play
-from psistar.deep.envs.vector import new_seeds
+from psistar.deep.envs.vector import Observations, new_seeds
 from psistar.deep.evaluation.distance import MATCHED, POOR, Comparison, OccupancyDistance
 from psistar.deep.policies.policy import Policy
 

@@ -3,7 +3,8 @@
 import equinox as eqx
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Array, Module, Observations, clip, namespace
+from psistar.deep.core.arrays import Array, Module, clip, namespace
+from psistar.deep.envs.vector import Observations
 
 Layout = tuple[tuple[int, ...], ...]
 """The parts of a flat input, in order: (columns,) for numbers and (height, width, channels) for an image."""

@@ -6,7 +6,8 @@ from typing import Any
 import equinox as eqx
 import numpy as np
 
-from psistar.deep.core.arrays import Array, Module, Observations, namespace
+from psistar.deep.core.arrays import Array, Module, namespace
+from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.action_scaler import ActionScaler
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.distributions import Categorical, Distribution, Gaussian

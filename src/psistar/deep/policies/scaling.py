@@ -4,7 +4,8 @@ import gymnasium as gym
 import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Array, Observations
+from psistar.deep.core.arrays import Array
+from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.action_scaler import ActionScaler
 from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.demos.spaces import LEAF_KINDS, leaf_spaces

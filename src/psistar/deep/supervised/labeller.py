@@ -6,11 +6,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from psistar.deep.core.arrays import Observations
 from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.buffer import Transitions
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.controllers import as_stored, checked_action, observation_at
+from psistar.deep.envs.vector import Observations
 from psistar.demos import Demos, leaves
 
 
