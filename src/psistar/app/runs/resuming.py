@@ -81,12 +81,16 @@ def _meant(folder: RunFolder, extended: bool) -> RunFolder:
 
 
 def _intact(folder: RunFolder) -> bool:
+    """Whether every file that could be rebuilt is there, and reads."""
     try:
         settings, outcome = folder.read_settings(), Outcome.read(folder)
-        for path in (folder.policy, *[folder.reward] * settings["learns_reward"]):
-            read_snapshot(path)
-        for path in (*[folder.demos] * bool(settings["demos"]), *[folder.labels] * bool(outcome.queries)):
-            read_demos(path)
+        read_snapshot(folder.policy)
+        if settings["learns_reward"]:
+            read_snapshot(folder.reward)
+        if settings["demos"]:
+            read_demos(folder.demos)
+        if outcome.queries:
+            read_demos(folder.labels)
         return outcome.steps in [row["steps"] for row in folder.read_metrics()]
     except (InputError, OSError):
         return False

@@ -72,8 +72,9 @@ def cells(grid: Mapping[str, Any], home: Path) -> list[Cell]:
         _require_sense(each)
     if (count := sum(math.prod(map(len, each.values())) for each in grids)) > MAX_RUNS:
         raise InputError(f"the grid has {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
+    names_methods = any("method" in each for each in grids)
     chosen = [
-        _applicable(dict(zip(each, values, strict=True)), any("method" in other for other in grids))
+        _applicable(dict(zip(each, values, strict=True)), names_methods)
         for each in grids
         for values in itertools.product(*each.values())
     ]
