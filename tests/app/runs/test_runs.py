@@ -305,7 +305,7 @@ def test_a_damaged_policy_says_how_to_rebuild_it_and_the_scales_are_the_checkpoi
     (copy / "policy.safetensors").write_bytes(b"")
     with pytest.raises(ps.InputError, match="Rebuild it with: psistar resume"):
         ps.load_policy(copy)
-    monkeypatch.setattr("psistar.deep.policies.scaling.SLACK", 1.0)  # as a later release might
+    monkeypatch.setattr("psistar.deep.envs.task.STARTS", 2)  # as a later release might
     ps.resume(copy)
     assert killing.contents(copy) == killing.contents(run.path)
 
