@@ -163,3 +163,37 @@ class Hanging(Corridor):
 
 
 gym.register("Hanging-v0", Hanging, max_episode_steps=LIMIT)
+
+
+class Reach(gym.Env):
+    """Move a hand to a target. With `ends`, to arrive terminates. `hidden` is added to the true target."""
+
+    observation_space = spaces.Box(-4, 4, (4,))
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def __init__(self, ends=False, hidden=0.0, key="success"):
+        self.ends, self.hidden, self.key = ends, hidden, key
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.hand, self.target = self.np_random.uniform(-2, 0, 2), self.np_random.uniform(0, 2, 2)
+        return np.float32([*self.hand, *self.target]), {}
+
+    def step(self, action):
+        self.hand = np.clip(self.hand + 0.25 * action, -4, 4)
+        there = bool(abs(self.hand - self.target - self.hidden).max() < 0.15)
+        info = {self.key: there} if self.key else {}
+        return np.float32([*self.hand, *self.target]), float(there), there and self.ends, False, info
+
+
+gym.register("Reach-v0", Reach, max_episode_steps=LIMIT)
+
+
+def reach(observation, miss=0.0):
+    return np.clip(2 * (observation[2:] + miss - observation[:2]), -1, 1)
+
+
+def hand_stopped(demos, lengths):
+    """The first steps of each episode, with nothing that says how they end."""
+    episodes = zip(demos.each_episode(), lengths, strict=True)
+    return ps.Demos.from_episodes((seen[:length], done[:length]) for (seen, done), length in episodes)

@@ -6,6 +6,7 @@ from .app.runs.driver import Interrupted as Interrupted
 from .app.export import export_onnx as export_onnx
 from .app.runs.loading import (
     Run as Run,
+    load_goal as load_goal,
     load_policy as load_policy,
     load_reward as load_reward,
     load_run as load_run,
@@ -16,6 +17,9 @@ from .deep.rewards.airl import AIRL as AIRL
 from .deep.rewards.gail import GAIL as GAIL
 from .deep.rewards.linear import FEM as FEM, GTAL as GTAL
 from .deep.evaluation.evaluate import evaluate as evaluate, record as record
+from .deep.evaluation.evaluation import Evaluation as Evaluation
+from .deep.evaluation.selection import Selection as Selection
+from .deep.evaluation.stopping import Stopping as Stopping
 from .deep.learners.ppo import PPO as PPO
 from .deep.learners.sac import SAC as SAC
 from .deep.learners.trpo import TRPO as TRPO
@@ -32,6 +36,7 @@ from .deep.training.cloning import BC as BC
 from .deep.training.dagger import DAgger as DAgger
 from .deep.training.spec import RunSpec as RunSpec
 from .demos import Demos as Demos, load_demos as load_demos, save_demos as save_demos
+from .demos.goal import Goal as Goal
 from .errors import InputError as InputError, PsistarError as PsistarError, TrainingError as TrainingError
 
 STARTED: float

@@ -102,14 +102,9 @@ def test_the_step_limit_tells_ends_apart(stride):
     flagged = Demos(np.arange(7), terminals=[0, 0, 1, 0, 1, 0, 0]).thin(stride=stride)
     assert ends(flagged, 3) == ["TRUNCATED", "TERMINATED", "UNKNOWN"]
     started = load_demos({"obs": np.arange(5), "episode_starts": [1, 0, 0, 1, 0]}).thin(stride=stride)
-    assert ends(started, 3) == ["TRUNCATED", "TERMINATED"]
+    assert ends(started, 3) == ["TRUNCATED", "UNKNOWN"]
     assert ends(started, 2) == ["UNKNOWN", "TRUNCATED"]
     assert ends(started, None) == ["UNKNOWN", "UNKNOWN"]
-
-
-def test_a_recording_with_a_shorter_limit_of_its_own_is_not_a_run_of_terminations():
-    logs = Demos.from_episodes((np.zeros(steps), np.zeros(steps)) for steps in (200, 31, 200))
-    assert ends(logs, 1000) == ["UNKNOWN", "TERMINATED", "UNKNOWN"]
 
 
 def test_flags_follow_the_resolved_ends():

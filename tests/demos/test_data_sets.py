@@ -10,7 +10,8 @@ import pyarrow as pa
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
-from psistar.app.cli.options import closed_task
+from psistar.deep.envs.task import Task
+from psistar.deep.envs.watching import watch
 from psistar.demos import End, conform, load_demos
 from psistar.errors import InputError
 
@@ -151,7 +152,7 @@ def test_compressed_arrow_is_refused_by_its_stated_size(root, compression):
 )
 def test_files_from_other_projects(shared_data, name, env_id, episodes, steps, mean_return, truncated):
     demos = load_demos(shared_data / "foreign" / name)
-    demos = closed_task(env_id, ()).conform(demos)
+    demos = watch(task := Task(env_id), demos).settle(demos, task)
     assert (len(demos.episodes), len(demos), round(demos.episodes.returns.mean())) == (
         episodes,
         steps,

@@ -19,7 +19,7 @@ from psistar.errors import InputError
 def conform(
     demos: Demos, observation_space: spaces.Space, action_space: spaces.Space, step_limit: int | None
 ) -> Demos:
-    """The demonstrations in the task's shapes and types, with ends resolved by its step limit.
+    """The demonstrations in the task's shapes and types, and truncated where they reach its step limit.
 
     Every guess is added to `notes`, and conforming twice changes nothing more.
     """
@@ -33,7 +33,7 @@ def conform(
         fields["actions"] = _actions(demos.actions, action_space, notes)
     if demos.episodes and step_limit:
         episodes = _split_at_limit(demos, demos.episodes, step_limit, notes)
-        episodes = _resolve_ends(episodes, step_limit, notes)
+        episodes = _truncated_at_limit(episodes, step_limit, notes)
         fields |= {"episodes": episodes, "terminals": None, "timeouts": None}
     return replace(demos, **fields, notes=tuple(notes))
 
@@ -168,27 +168,12 @@ def _split_at_limit(demos: Demos, episodes: Episodes, limit: int, notes: list[st
     return episodes_ending_at(np.flatnonzero(last), demos.terminals, None, whole=False)
 
 
-def _stopped_by_recorder(steps: np.ndarray) -> np.ndarray:
-    """Most episodes at one long length show a limit of the recording's own, not a run of terminations."""
-    longest = steps == steps.max()
-    return longest & (steps.max() >= 50 and longest.sum() > max(len(steps) / 2, 1))
-
-
-def _resolve_ends(episodes: Episodes, limit: int, notes: list[str]) -> Episodes:
-    unknown = episodes.ends == End.UNKNOWN
-    at_limit = episodes.steps == limit
-    truncated = at_limit & (episodes.ends != End.TRUNCATED)
-    short = unknown & episodes.whole & (episodes.steps < limit)
-    stopped = short & _stopped_by_recorder(episodes.steps)
-    terminated = short & ~stopped
+def _truncated_at_limit(episodes: Episodes, limit: int, notes: list[str]) -> Episodes:
+    truncated = (episodes.steps == limit) & (episodes.ends != End.TRUNCATED)
     for marked, note in (
         (truncated, f"reach the task's limit of {limit:,} steps, so were taken as truncated"),
-        (terminated, f"stop short of the task's limit of {limit:,} steps, so were taken as terminated"),
-        (stopped, f"all stop at step {episodes.steps.max():,}, as if by hand, so their ends stay unknown"),
         (episodes.steps > limit, f"are longer than the task's limit of {limit:,} steps: check --env"),
     ):
         if marked.any():
             notes.append(f"{marked.sum():,} of {len(episodes):,} episodes {note}.")
-    return replace(
-        episodes, ends=np.select([truncated, terminated], [End.TRUNCATED, End.TERMINATED], episodes.ends)
-    )
+    return replace(episodes, ends=np.where(truncated, End.TRUNCATED, episodes.ends))

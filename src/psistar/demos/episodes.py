@@ -1,6 +1,6 @@
 """Where episodes begin, and how they ended."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 
 import numpy as np
@@ -70,11 +70,8 @@ class Episodes:
     def thinned(self) -> bool:
         return bool((self.rows < self.steps).any())
 
-    def first(self, rows: np.ndarray) -> "Episodes":
-        """The first len(rows) episodes, holding that many rows each."""
-        kept = slice(len(rows))
-        returns = None if self.returns is None else self.returns[kept]
-        return Episodes(rows, self.steps[kept], self.ends[kept], returns, self.whole[kept])
+    def only(self, kept: np.ndarray) -> "Episodes":
+        return replace(self, **{name: held[kept] for name, held in vars(self).items() if held is not None})
 
 
 def episodes_ending_at(

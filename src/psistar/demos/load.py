@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from psistar.demos.choosing import as_chosen
 from psistar.demos.formats import Format, identify
 from psistar.demos.guards import naming
 from psistar.demos.options import ReadOptions
@@ -37,6 +38,10 @@ def load_demos(source: Any, **options: Any) -> Demos:
     for name in options.keys() - known:
         raise InputError(f"load_demos has no option {name!r}. Its options are {', '.join(known)}.")
     settings = ReadOptions(**options)
+    return as_chosen(_from_any(source, settings), settings)
+
+
+def _from_any(source: Any, settings: ReadOptions) -> Demos:
     actions = (
         read_actions(Path(settings.actions_file).expanduser(), settings) if settings.actions_file else None
     )
@@ -45,13 +50,16 @@ def load_demos(source: Any, **options: Any) -> Demos:
         path = _locate(source)
         with naming(path):
             return _read(path, settings, actions)
+    _require_no_mask(settings)
     if isinstance(source, np.ndarray) and source.dtype != object:
         source = {"observations": source}
     elif hasattr(source, "columns") and hasattr(source, "items"):
         raise InputError("Save a data frame with to_parquet or to_csv, and load that file.")
     if isinstance(source, Mapping):
         return read_keyed(dict(_paths(source)), settings, actions)
-    if settings != ReadOptions(max_gb=settings.max_gb):
+    if settings != ReadOptions(
+        max_gb=settings.max_gb, ends=settings.ends, episode_list=settings.episode_list
+    ):
         raise InputError("Options that name columns, keys or files apply only to files and dicts of arrays.")
     if isinstance(source, Demos):
         return source
@@ -81,7 +89,9 @@ def _locate(source: str | os.PathLike[str]) -> Path:
 def _read(path: Path, options: ReadOptions, actions: np.ndarray | None) -> Demos:
     if path.name in ("main_data.hdf5", "metadata.json") and (path.parent / "metadata.json").exists():
         path = path.parent
-    match kind := identify(path):
+    if (kind := identify(path)) is not Format.HDF5:
+        _require_no_mask(options)
+    match kind:
         case Format.NPZ:
             return read_npz(path, options, actions)
         case Format.NPY:
@@ -93,6 +103,11 @@ def _read(path: Path, options: ReadOptions, actions: np.ndarray | None) -> Demos
     if actions is not None:
         raise InputError(f"This is {kind.value}, which holds its own actions: leave out --actions-file.")
     return DATA_SET_READERS[kind](path, options)
+
+
+def _require_no_mask(options: ReadOptions) -> None:
+    if options.mask:
+        raise InputError("--mask is for robomimic's HDF5 files. Choose episodes with --episode-list.")
 
 
 def _paths(arrays: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -22,6 +22,7 @@ ALIASES = {
         *("trajectory", "trajectory_id", "traj", "traj_id", "trial", "rollout"),
     ),
     "time": ("frame_index", "step", "timestep", "time_step", "step_index", "t", "frame", "time", "timestamp"),
+    "successes": (),  # only where the user names it
 }
 
 STEP_ROLES = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
@@ -79,9 +80,13 @@ def by_number(names: Iterable[str]) -> list[str]:
     return sorted(names, key=lambda name: natural(plain(name)))
 
 
+def option(role: str) -> str:
+    """The field of `ReadOptions` that names a role."""
+    return {"episode": "episode_column", "time": "time_column", "successes": "success_column"}.get(role, role)
+
+
 def flag(role: str) -> str:
-    """The command-line flag that names a role."""
-    return f"--{role}-column" if role in ("episode", "time") else f"--{role.replace('_', '-')}"
+    return "--" + option(role).replace("_", "-")
 
 
 def natural_ranks(labels: np.ndarray) -> np.ndarray:

@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
+from psistar.demos.names import option
 from psistar.errors import InputError
 
 
@@ -26,6 +28,14 @@ class ReadOptions:
     """The column or key that says which episode a row belongs to."""
     time_column: str | None = None
     """The column or key that orders the rows of an episode."""
+    ends: Literal["terminated", "truncated"] | None = None
+    """How all episodes ended: by the task, or by a limit or a hand that stopped the recording."""
+    episode_list: tuple[str, ...] = ()
+    """Keep only these episodes, by their names or numbers, such as 0 3 7-9."""
+    success_column: str | None = None
+    """Keep only the episodes in which this column, key or attribute is ever true."""
+    mask: str | None = None
+    """Keep only the episodes that this mask of a robomimic file lists, such as train."""
     actions_file: Path | None = None
     """A second file that holds the actions, row for row."""
     stacked: bool | None = None
@@ -39,8 +49,13 @@ class ReadOptions:
         for name in ("observations", "actions", "next_observations"):
             given = getattr(self, name) or ()
             object.__setattr__(self, name, (given,) if isinstance(given, str) else tuple(given))
+        listed = () if self.episode_list is None else self.episode_list
+        listed = (listed,) if isinstance(listed, str | int) else listed
+        object.__setattr__(self, "episode_list", tuple(map(str, listed)))
+        if self.ends not in (None, "terminated", "truncated"):
+            raise InputError(f"--ends must be terminated or truncated, and is {self.ends!r}.")
 
     def named(self, role: str) -> tuple[str, ...]:
         """The names given for a role of `names.ALIASES`."""
-        given = getattr(self, f"{role}_column" if role in ("episode", "time") else role, None) or ()
+        given = getattr(self, option(role), None) or ()
         return (given,) if isinstance(given, str) else given

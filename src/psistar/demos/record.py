@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from psistar.demos.arrays import (
     as_observations,
     as_rows,
     count,
+    each,
     leaves,
     shapes,
     take,
@@ -32,6 +33,7 @@ ROW_CHECKS: dict[str, Callable[[str, Any], StoredObservations]] = {
     "timeouts": as_flags,
     "has_next": as_flags,
     "timesteps": as_column,
+    "successes": as_flags,
 }
 """The fields that hold one row per step, each with the check that normalises it."""
 
@@ -62,6 +64,12 @@ class Demos:
     """Each row's step within its episode, where the episodes are thinned."""
     columns: tuple[str, ...] = ()
     """The name of each column of flat observations, where the file gives them."""
+    action_columns: tuple[str, ...] = ()
+    """Likewise for the actions."""
+    labels: np.ndarray | None = None
+    """What the file calls each episode, if not by its place."""
+    successes: np.ndarray | None = None
+    """Marks of success, on their way from a reader to `--success-column`."""
 
     def __post_init__(self) -> None:
         self._check_rows()
@@ -76,6 +84,8 @@ class Demos:
         if episodes and episodes.returns is None and self.rewards is not None and not episodes.thinned:
             returns = np.add.reduceat(self.rewards, episodes.first_rows, dtype=float)
             self._set("episodes", replace(episodes, returns=returns))
+        if self.labels is not None and len(self.labels) != len(episodes or ()):  # they were cut anew
+            self._set("labels", None)
         self._set("notes", tuple(dict.fromkeys([*self.notes, *guesses])))
 
     def _set(self, name: str, value: Any) -> None:
@@ -97,8 +107,10 @@ class Demos:
             )
         if self.has_next is not None and (self.next_observations is None or self.has_next.all()):
             self._set("has_next", None)
-        if self.columns and shapes(self.observations) != (len(self.columns),):
+        if self.columns and (shapes(self.observations) or (1,)) != (len(self.columns),):
             self._set("columns", ())
+        if self.actions is None or self.actions[0].size != len(self.action_columns):
+            self._set("action_columns", ())
 
     def _check_episodes(self, episodes: Episodes) -> None:
         """Hold given episodes to the rows, and flag each known end whose step is held."""
@@ -137,6 +149,48 @@ class Demos:
         held = f"observations {shapes(self.observations)}, actions {actions}"
         return f"Demos({len(self):,} rows {grouping}, {held})"
 
+    @property
+    def recorded_return(self) -> float | None:
+        returns = self.episodes.returns if self.episodes else None
+        return None if returns is None else float(returns.mean())
+
+    @property
+    def names(self) -> np.ndarray:
+        """Each episode's label as text, or its place in the file from 0."""
+        return (np.arange(len(self.episodes or ())) if self.labels is None else self.labels).astype(str)
+
+    def only(self, kept: np.ndarray) -> "Demos":
+        """The episodes for which `kept` is true. They keep their names."""
+        if self.episodes is None or kept.all():
+            return self
+        fields = self._at(np.flatnonzero(np.repeat(kept, self.episodes.rows)))
+        return replace(self, **fields, episodes=self.episodes.only(kept), labels=self.names[kept])
+
+    def each_episode(
+        self, which: Any = slice(None)
+    ) -> Iterator[tuple[StoredObservations, np.ndarray | None]]:
+        """The observations, with the final one where it is known, and the actions."""
+        rows = self.episodes.rows if self.episodes else np.array([len(self)])
+        for stop, held in zip(np.cumsum(rows)[which], rows[which], strict=True):
+            own = slice(stop - held, stop)
+            observations = take(self.observations, own)
+            if self.next_observations is not None and (self.has_next is None or self.has_next[stop - 1]):
+                final = take(self.next_observations, slice(stop - 1, stop))
+                observations = each(lambda *parts: np.concatenate(parts), observations, final)
+            yield observations, None if self.actions is None else self.actions[own]
+
+    def stretch(self, start: int, stop: int) -> "Demos":
+        """Some rows of one episode, or of independent pairs, as observations and actions alone."""
+        rows = np.array([stop - start])
+        successive = Episodes(rows, rows, rows * 0) if self.episodes and not self.episodes.thinned else None
+        fields: dict[str, Any] = dict.fromkeys(ROW_CHECKS) | {"episodes": successive, "labels": None}
+        for name in ("observations", "actions"):
+            fields[name] = None if (held := getattr(self, name)) is None else take(held, slice(start, stop))
+        return replace(self, **fields)
+
+    def _at(self, rows: np.ndarray) -> dict[str, Any]:
+        return {name: take(held, rows) for name in ROW_CHECKS if (held := getattr(self, name)) is not None}
+
     def noting(self, *notes: str) -> "Demos":
         """The same record with more notes. Nothing is checked twice."""
         noted = copy.copy(self)
@@ -169,9 +223,11 @@ class Demos:
         their lengths, ends and returns.
         """
         self._check_thinning(episodes, stride, seed)
-        if stride == 1 and episodes is None:
+        if episodes is not None:
+            return self.only(np.arange(len(self.episodes or ())) < episodes).thin(None, stride, seed)
+        if stride == 1:
             return self
-        held = self.episodes.rows[:episodes] if self.episodes else np.array([len(self)])
+        held = self.episodes.rows if self.episodes else np.array([len(self)])
         first_rows = np.cumsum(held) - held
         stride = min(stride, int(held.max()))
         offsets = np.random.default_rng(seed).integers(np.minimum(stride, held))
@@ -179,12 +235,9 @@ class Demos:
         counts, steps = np.array([len(each) for each in kept]), np.concatenate(kept)
         rows = np.repeat(first_rows, counts) + steps
 
-        fields: dict[str, Any] = {
-            name: take(getattr(self, name), rows) for name in ROW_CHECKS if getattr(self, name) is not None
-        }
-        if self.episodes:
-            fields["episodes"] = self.episodes.first(counts)
+        fields = self._at(rows)
         if self.episodes and stride > 1:
+            fields["episodes"] = replace(self.episodes, rows=counts)
             fields.setdefault("timesteps", steps)
             known, source, offset = self._successor_source()
             fields["has_next"] = known[rows]

@@ -76,7 +76,8 @@ def _write_npz(demos: Demos, path: Path) -> None:
         extras["episodes"] = {name: part for name, part in vars(demos.episodes).items() if part is not None}
     if demos.timesteps is not None:
         extras["timesteps"] = demos.timesteps
-    text = {"env_id": [demos.env_id] if demos.env_id else [], "notes": demos.notes, "columns": demos.columns}
+    text = {"env_id": [demos.env_id] if demos.env_id else [], "notes": demos.notes}
+    text |= {"columns": demos.columns, "action_columns": demos.action_columns}
     extras |= {name: np.array(lines) for name, lines in text.items() if lines}
     if not extras and is_stacked(arrays):
         extras["stacked"] = False

@@ -22,7 +22,7 @@ def describe(demos: Demos) -> list[tuple[str, str]]:
         lines += _array("observations" if path == BARE else f"observations/{path}", leaf, demos.columns)
     if demos.actions is None:
         return [*lines, ("actions", "none: only --state-only can learn from this")]
-    return lines + _array("actions", demos.actions, ())
+    return lines + _array("actions", demos.actions, demos.action_columns)
 
 
 def out_of_bounds(demos: Demos, observation_space: spaces.Space) -> list[str]:

@@ -29,6 +29,7 @@ from psistar.app.report.formatting import setting
 from psistar.app.report.health import readings
 from psistar.app.report.occupancy import occupancy, principal_plane
 from psistar.app.report.runs import group_runs, read_runs
+from psistar.app.runs.outcome import Outcome
 from psistar.deep.policies.scaling import fit_action_scaler, fit_normalizer
 from psistar.demos import leaves
 
@@ -105,7 +106,7 @@ def test_a_real_run_gives_one_self_contained_page(cloned):
     page = Page(path)
     assert path == cloned.path / "report.html"
     assert cloned.outcome.verdict.replace("`", " ")[:60] in page.text
-    assert "The task's own reward, which played no part" in page.text
+    assert "By the task's own measure, which played no part" in page.text
     assert "Behaviour cloning fits the demonstrated actions" in page.text
     assert "updates 400" in page.text
     assert page.images["Expert's occupancy"] != page.images["Learner's occupancy"]
@@ -138,20 +139,20 @@ def test_curves_and_health_of_an_adversarial_run(variant):
 
 
 @pytest.mark.parametrize(
-    ("metrics", "distance", "headline"),
+    ("metrics", "match", "headline"),
     [
-        ({"discriminator_loss": [0.1, math.log(4)] + [math.log(4)] * 2}, 0.01, "Fooled"),
-        ({"discriminator_loss": [math.log(4)]}, 0.5, "Too weak"),
-        ({"discriminator_loss": [0.9]}, 0.5, "Healthy"),
-        ({"discriminator_loss": [0.05]}, 0.5, "Overpowering"),
-        ({"discriminator_loss": [0.05]}, 0.01, "Winning, but harmless"),
-        ({"discriminator_loss": [3.0]}, 0.01, "Unstable"),
-        ({"feature_gap": [0.4]}, 0.01, "No discriminator"),
-        ({"distance": [0.0]}, 0.0, "Never trained"),
+        ({"discriminator_loss": [0.1, math.log(4)] + [math.log(4)] * 2}, "close", "Fooled"),
+        ({"discriminator_loss": [math.log(4)]}, "poor", "Too weak"),
+        ({"discriminator_loss": [0.9]}, "poor", "Healthy"),
+        ({"discriminator_loss": [0.05]}, "poor", "Overpowering"),
+        ({"discriminator_loss": [0.05]}, "close", "Winning, but harmless"),
+        ({"discriminator_loss": [3.0]}, "close", "Unstable"),
+        ({"feature_gap": [0.4]}, "close", "No discriminator"),
+        ({"distance": [0.0]}, "close", "Never trained"),
     ],
 )
-def test_the_reading_of_the_discriminator(variant, metrics, distance, headline):
-    [(reading, _)] = readings(read_runs([variant("run", checks(**metrics), {"distance": distance}, **GAIL)]))
+def test_the_reading_of_the_discriminator(variant, metrics, match, headline):
+    [(reading, _)] = readings(read_runs([variant("run", checks(**metrics), {"match": match}, **GAIL)]))
     assert reading.headline == headline
     for method, name in re.findall(r"--(\w+)\.([\w-]+)", reading.text):  # advice names only real flags
         assert hasattr(getattr(ps, method.upper()), name.replace("-", "_"))
@@ -159,7 +160,7 @@ def test_the_reading_of_the_discriminator(variant, metrics, distance, headline):
 
 def test_a_sick_seed_is_not_averaged_away(variant):
     runs = [
-        variant(f"s{seed}", checks(discriminator_loss=[loss]), {"distance": 0.5}, seed=seed, **GAIL)
+        variant(f"s{seed}", checks(discriminator_loss=[loss]), {"match": "poor"}, seed=seed, **GAIL)
         for seed, loss in enumerate([0.9, 0.1, 1.0])
     ]
     found = [(reading.headline, whose) for reading, whose in readings(read_runs(runs))]
@@ -203,9 +204,17 @@ def test_seeds_that_thinned_the_demonstrations_at_other_offsets_are_still_groupe
 
 def test_the_command_overlays_runs_and_keeps_tasks_apart(variant, capsys):
     runs = [
-        *(variant(f"s{k}", checks(distance=[1, k]), {"distance": k}, seed=k, **GAIL) for k in (0, 1)),
+        *(
+            variant(f"s{k}", checks(distance=[1, k]), {"match": match, "distance": k}, seed=k, **GAIL)
+            for k, match in enumerate(["close", "poor"])
+        ),
         variant(
-            "rl", checks(task_return=[1, 2]), {"distance": None}, demos=None, env="Other-v0", reward="/a/b"
+            "rl",
+            checks(task_return=[1, 2]),
+            {"match": None, "distance": None},
+            demos=None,
+            env="Other-v0",
+            reward="/a/b",
         ),
     ]
     (runs[2] / "demos.npz").unlink()
@@ -266,7 +275,7 @@ def test_damaged_steps_cost_only_the_occupancy(variant, tmp_path):
 
 
 def test_a_run_without_a_task_shows_the_expert_alone(variant):
-    unchecked = {"distance": None, "task_return": None, "policy_steps": None}
+    unchecked = vars(Outcome("cloned", 0, 1.0))
     run = variant("offline", [{"steps": 0, "cloning_loss": 0.1}], unchecked, env=None)
     (run / "played.npz").unlink()
     page = page_of(run, animation=True)

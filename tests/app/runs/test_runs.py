@@ -64,7 +64,7 @@ def test_the_folder_says_how_the_run_was_made(run, demos):
     assert settings["demos"]["sha256"] == ps.load_demos(demos).digest()
     assert settings["versions"]["numpy"] == np.__version__
     assert RunFolder(run.path).read_metrics() == run.metrics
-    assert run.distance == min(row["distance"] for row in run.metrics)
+    assert run.outcome.policy_steps == min(run.metrics, key=lambda row: row["distance"])["steps"]
 
 
 def test_every_logged_metric_is_documented(run):

@@ -1,85 +1,18 @@
+import dataclasses
+
 import numpy as np
 import probes
 import pytest
 
 import psistar as ps
 from psistar.deep.data.problem import Problem
-from psistar.deep.envs.episodes import Episode
-from psistar.deep.envs.task import NoTask, Task
-from psistar.deep.evaluation.distance import CLOSE, MATCHED, POOR, OccupancyDistance
-from psistar.deep.evaluation.evaluate import play_task
-from psistar.deep.evaluation.selection import Evaluation, PolicySelector
-from psistar.deep.evaluation.stopping import Plateau
-from psistar.demos import infer_spaces
+from psistar.deep.envs.task import Task
+from psistar.deep.evaluation.distance import CLOSE, POOR
+from psistar.deep.evaluation.selection import PolicySelector
+from psistar.deep.evaluation.stopping import Mark, Standing
+from psistar.demos.goal_inference import infer_goal
 
-
-def problem_of(expert, bare=False):
-    demos = probes.corridor_demos(expert, 20)
-    return Problem.of(ps.Demos(demos.observations, demos.actions) if bare else demos, Task("Corridor-v0"))
-
-
-def compare(problem, learner):
-    return OccupancyDistance(problem.demos, problem).compare(play_task(learner, problem.task, 40, 1000))
-
-
-def hold_at(place):
-    return lambda observation: probes.stay_alive(observation - place)
-
-
-@pytest.mark.parametrize("bare", [False, True], ids=["episodes", "pairs without ends"])
-def test_the_distance_knows_each_expert_from_the_other(bare):
-    experts = probes.stay_alive, probes.finish_fast
-    for expert, other in (experts, experts[::-1]):
-        problem = problem_of(expert, bare)
-        assert compare(problem, expert).distance < CLOSE
-        assert compare(problem, other).distance > POOR
-
-
-def test_the_distance_grows_with_the_error():
-    problem = problem_of(probes.stay_alive)
-    found = [compare(problem, hold_at(place)).estimate for place in (0, 0.02, 0.05, 0.2)]
-    assert found == sorted(set(found))
-
-
-def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
-    problem = problem_of(probes.stay_alive)
-    cut = [episode.cut(24) for episode in play_task(probes.stay_alive, problem.task, 20, 0)]
-    assert OccupancyDistance(problem.demos, problem).compare(cut).distance < MATCHED
-    assert (
-        OccupancyDistance(problem.demos, problem)
-        .compare([episode._replace(terminated=True) for episode in cut])
-        .distance
-        > POOR
-    )
-
-
-WIDE = np.random.default_rng(0).standard_normal((40, 20, 200), np.float32)
-"""Observations as (episode, step, column). Among so many, the energy distance alone misses small faults."""
-
-
-def distance_from_wide(observations):
-    demos = ps.Demos(np.concatenate(WIDE), np.zeros((800, 1)))
-    problem = Problem.of(demos, NoTask(*infer_spaces(demos)))
-    episodes = [Episode({"observation": seen}, np.zeros((20, 1)), None, None, False) for seen in observations]
-    return OccupancyDistance(problem.demos, problem).compare(episodes).distance
-
-
-def test_one_shifted_column_among_many_is_no_match():
-    shifted = WIDE.copy()
-    shifted[..., 0] += 0.7
-    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(shifted)
-
-
-def test_one_stray_episode_in_twenty_is_no_match():
-    strayed = WIDE.copy()
-    strayed[:2] *= 5  # far off in all directions, so that no column's mean moves
-    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(strayed)
-
-
-def test_bare_pairs_lend_the_expert_only_ends_of_its_own_kind():
-    finishing = compare(problem_of(probes.finish_fast, bare=True), probes.finish_fast)
-    assert finishing.ending_rate == pytest.approx(1 / 5.3, rel=0.15)
-    assert compare(problem_of(probes.stay_alive, bare=True), probes.finish_fast).ending_rate is None
+MATCHED = ps.Stopping().matched
 
 
 class Scripted:
@@ -87,25 +20,66 @@ class Scripted:
         self.act = lambda observations: np.float32([expert(row) for row in observations["observation"]])
 
 
+def corridor_selector():
+    problem = Problem.of(probes.corridor_demos(episodes=20), Task("Corridor-v0"))
+    return PolicySelector(problem, ps.Selection(), MATCHED, seed=0)
+
+
 def test_the_selector_keeps_the_closest_policy_and_spends_little_on_poor_ones():
-    selector = PolicySelector(problem_of(probes.stay_alive), seed=0)
-    poor, good = Scripted(hold_at(0.5)), Scripted(probes.stay_alive)
+    selector = corridor_selector()
+    poor, good = Scripted(lambda seen: probes.stay_alive(seen - 0.5)), Scripted(probes.stay_alive)
     checks = [selector.evaluate(policy, 10**6, 0) for policy in (poor, good, poor)]
     assert selector.best_policy is good
     assert checks[0].episodes == checks[2].episodes < checks[1].episodes == selector.max_episodes
 
 
 def test_an_evaluation_stays_within_its_allowance():
-    selector = PolicySelector(problem_of(probes.stay_alive), seed=0)
+    selector = corridor_selector()
     assert selector.evaluate(Scripted(probes.stay_alive), probes.LIMIT - 1, 0) is None
     assert selector.evaluate(Scripted(probes.stay_alive), 100, 0).steps == selector.steps == 3 * probes.LIMIT
 
 
-def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():
-    def reason(distance, steps, confirmed=True):
-        return Plateau(5000).reason(Evaluation(distance, 8, 1.0, 0.0, None, 1000), confirmed, steps)
+def test_the_verdict_is_of_episodes_that_had_no_part_in_the_choice():
+    selector, policy = corridor_selector(), Scripted(probes.stay_alive)
+    chosen = selector.evaluate(policy, 10**6, 0)
+    before = {each.observations["observation"][0, 0] for each in selector.best_episodes}
+    verdict = selector.judge(policy, 10**6, 0, lambda: False)
+    assert not before & {each.observations["observation"][0, 0] for each in selector.best_episodes}
+    assert selector.best == chosen != verdict
 
-    assert reason(MATCHED / 2, 1000) == "matched"
-    assert reason(MATCHED / 2, 1000, confirmed=False) is None
+
+def slow(observation):
+    return probes.reach(observation) / 2
+
+
+def fails_on_the_left(observation):
+    return probes.reach(observation, -0.7 * (observation[2] < 0.5))
+
+
+def beside(observation):
+    return probes.reach(observation, 0.8)
+
+
+@pytest.mark.parametrize(
+    ("by", "kept"),
+    [("demonstrations", slow), ("likeness", fails_on_the_left), ("success", beside), ("return", beside)],
+)
+def test_what_a_run_selects_by_decides_which_policy_it_keeps(by, kept):
+    demos = ps.record(probes.reach, "Reach-v0", 30)
+    problem = Problem.of(demos, Task("Reach-v0", {"hidden": 0.8}))
+    problem = dataclasses.replace(problem, goal=infer_goal(demos))
+    selector = PolicySelector(problem, ps.Selection(by), MATCHED, seed=0)
+    policies = {expert: Scripted(expert) for expert in (fails_on_the_left, slow, beside)}
+    for policy in policies.values():
+        selector.evaluate(policy, 10**6, 0)
+    assert selector.best_policy is policies[kept]
+
+
+def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():
+    def reason(gap, waited, confirmed=True):
+        return ps.Stopping().reason(Standing(gap, 0.0, confirmed, False, 0), Mark(), waited, 5000)
+
+    assert reason(MATCHED / 2, 0) == "matched"
+    assert reason(MATCHED / 2, 0, confirmed=False) is None
     assert [reason(CLOSE / 2, 15_000), reason(CLOSE / 2, 40_000)] == [None, "plateau"]
     assert [reason(2 * POOR, 100_000), reason(2 * POOR, 500_000)] == [None, "plateau"]

@@ -38,14 +38,14 @@ class Greedy:
 def test_a_users_own_learner_learns_and_is_logged_saved_and_resumed(tmp_path):
     demos, env = probes.corridor_demos(probes.finish_fast), "probes:Corridor-v0"
     run = ps.imitate(
-        demos, env, method=ps.GAIL(hidden=(8,)), learner=Greedy(), cloning=False, steps=5000, out=tmp_path
+        demos, env, method=ps.GAIL(hidden=(8,)), learner=Greedy(), cloning=False, steps=12_000, out=tmp_path
     )
     assert run.metrics[0]["episode_length"] > 12
     assert probes.mean_length(ps.load_policy(tmp_path), env) < 6.5
     assert "paid" in run.metrics[-1]
     with pytest.raises(ps.InputError, match="Pass it again"):
-        ps.resume(tmp_path, steps=6000)
-    resumed = ps.resume(tmp_path, steps=6000, learner=Greedy())
+        ps.resume(tmp_path, steps=15_000)
+    resumed = ps.resume(tmp_path, steps=15_000, learner=Greedy())
     assert resumed.metrics[: len(run.metrics)] == run.metrics
     assert resumed.metrics[-1]["episode_length"] < 6.5
     assert resumed.steps > run.steps

@@ -5,9 +5,12 @@ from typing import Annotated
 import tyro
 from gymnasium.spaces import Box
 
-from psistar.app.cli.options import EnvKwargs, closed_task, command
+from psistar.app.cli.options import EnvKwargs, Switch, command, open_task
 from psistar.deep.data.source import Source
+from psistar.deep.envs.watching import watch
 from psistar.demos import Demos, infer_spaces
+from psistar.demos.goal_inference import infer_goal, why_no_goal
+from psistar.demos.screening import screened
 from psistar.demos.summary import describe, out_of_bounds
 from psistar.errors import InputError
 
@@ -20,6 +23,7 @@ def main(
     env: str | None = None,
     env_kwargs: EnvKwargs = (),
     seed: int = 0,
+    keep_failed: Switch = False,
 ) -> None:
     """Say what a file of demonstrations holds, whether it fits a task, and every guess made in reading it.
 
@@ -28,21 +32,29 @@ def main(
         source: How to read the demonstrations. Most files need none of these.
         env: The task to check against. By default, the one that the file names.
         seed: Chooses the offsets of --stride.
+        keep_failed: Do not set aside the episodes that clearly miss what the others achieve.
     """
+
+    def as_used(held: Demos) -> Demos:
+        return screened(source.thin(held, seed), keep_failed or bool(source.success_column))
+
     held = source.read(demos)
     if (env := env or held.env_id) is None:
-        held = source.thin(held, seed)
-        _show(demos, held, _without_task(held))
+        _show(demos, as_used(held), _without_task(held))
         return
-    task = closed_task(env, env_kwargs)
-    try:
-        fitted = task.conform(held)
-    except InputError as error:
-        _show(demos, source.thin(held, seed), [])
-        raise InputError(f"{demos} does not fit {env}. {error}") from error
-    fitted = source.thin(fitted, seed)
+    with open_task(env, env_kwargs) as task:
+        try:
+            fitted = as_used(watch(task, held).settle(held, task))
+        except InputError as error:
+            _show(demos, as_used(held), [])
+            raise InputError(f"{demos} does not fit {env}. {error}") from error
     warnings = [("warning", line) for line in out_of_bounds(fitted, task.observation_space)]
-    _show(demos, fitted, [("task", f"fits {env}; the figures above are as it will be learned"), *warnings])
+    limit = f", whose step limit is {task.step_limit:,}" if task.step_limit else ""
+    _show(
+        demos,
+        fitted,
+        [("task", f"fits {env}{limit}; the figures above are as it will be learned"), *warnings],
+    )
 
 
 def _without_task(demos: Demos) -> list[tuple[str, str]]:
@@ -55,7 +67,10 @@ def _without_task(demos: Demos) -> list[tuple[str, str]]:
 
 
 def _show(name: str, demos: Demos, verdict: list[tuple[str, str]]) -> None:
-    lines = [*describe(demos), *verdict, *(("note", note) for note in demos.notes)]
+    goal = infer_goal(demos)
+    first, *more = (str(goal) if goal else why_no_goal(demos)).splitlines()
+    lines = [*describe(demos), ("goal", first), *(("", line) for line in more)]
+    lines += [*verdict, *(("note", note) for note in demos.notes)]
     width = max(len(label) for label, _ in lines)
     print(name)
     for label, text in lines:

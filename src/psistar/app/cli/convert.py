@@ -6,8 +6,9 @@ from typing import Annotated
 
 import tyro
 
-from psistar.app.cli.options import EnvKwargs, closed_task, command
+from psistar.app.cli.options import EnvKwargs, command, open_task
 from psistar.deep.data.source import Source
+from psistar.deep.envs.watching import watch
 from psistar.demos import check_destination, save_demos
 from psistar.demos.guards import registered
 
@@ -29,7 +30,7 @@ def main(
         demos: A file, a folder, or the id of a local Minari data set.
         out: A name that ends in .npz, .csv, .tsv or .parquet; or in a version, such as -v0, for Minari.
         source: How to read the demonstrations. Most files need none of these.
-        env: Fit the data to this task first: its shapes, its action bounds and its step limit.
+        env: Fit the data to this task first: its shapes, its action bounds and how its episodes end.
         seed: Chooses the offsets of --stride.
         overwrite: Replace --out if it exists.
     """
@@ -38,8 +39,9 @@ def main(
     spaces = None
     # Minari declares spaces, so it uses a task that the file names. Other formats need none.
     if env := env or (None if out.suffix else held.env_id):
-        task = closed_task(env, env_kwargs)
-        held = replace(task.conform(held), env_id=None if env_kwargs else registered(env))
+        with open_task(env, env_kwargs) as task:
+            held = watch(task, held).settle(held, task)
+        held = replace(held, env_id=None if env_kwargs else registered(env))
         spaces = task.observation_space, task.action_space
     held = source.thin(held, seed)
     losses = save_demos(held, out, overwrite, spaces=spaces)

@@ -43,7 +43,5 @@ def parse_env_kwargs(pairs: tuple[str, ...]) -> dict[str, Any]:
     return kwargs
 
 
-def closed_task(env: str, pairs: tuple[str, ...]) -> Task:
-    """For its spaces and its step limit."""
-    with closing(Task(env, parse_env_kwargs(pairs))) as task:
-        return task
+def open_task(env: str, pairs: tuple[str, ...]) -> closing[Task]:
+    return closing(Task(env, parse_env_kwargs(pairs)))

@@ -5,7 +5,7 @@ from psistar.app.runs.starting import start
 from psistar.deep.training.spec import RunSpec
 
 FLAGS = """demos env env_kwargs method learner preset state_only no_cloning expert
-    steps seconds stop_early seed source"""
+    keep_failed select_by steps seconds stop_early seed source"""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -18,6 +18,7 @@ from psistar.app.runs.starting import Output
 from psistar.deep.core.machine import Machine
 from psistar.deep.core.usercode import Code
 from psistar.deep.data.source import Source
+from psistar.deep.evaluation.selection import SelectBy
 from psistar.deep.training.presets import LEARNERS, METHODS
 from psistar.deep.training.spec import RunSpec, default_method
 
@@ -32,6 +33,8 @@ FLAGS: dict[str, tuple[Any, ...]] = {
     "stop_early": (Switch, False),
     "no_cloning": (Annotated[Switch, tyro.conf.arg(help="No supervised use of the actions.")], False),
     "expert": (Annotated[str | None, tyro.conf.arg(help="For dagger: module:function, or a run.")], None),
+    "keep_failed": (Switch, False),
+    "select_by": (Annotated[SelectBy | None, tyro.conf.arg(help="Short for --selection.by.")], None),
     "source": (Annotated[Source, BARE], Source()),
 }
 """The type and default of each flag where they are not those of the spec's field."""
@@ -116,10 +119,6 @@ def train_and_tell(train: Callable[[], Run]) -> Run:
         print(f"{run.outcome}\nThe best policy so far is saved. Go on with: psistar resume {run.path}")
         sys.exit(128 + interruption.signal_number)
     print(run.outcome)
-    recorded = (run.settings["demos"] or {}).get("recorded_return")
-    if run.distance is not None and (earned := run.outcome.task_return) is not None:
-        beside = "" if recorded is None else f"; the demonstrations record {recorded:,.1f}"
-        print(f"Return by the task's own reward, which played no part: {earned:,.1f}{beside}.")
     if run.settings["reward"]:
         print("That return is under the learned reward. `psistar eval` gives the task's own.")
     if run.path:

@@ -18,11 +18,13 @@ MATCHED_LOSS = math.log(4)
 MAX_DOTS = 40
 
 PROGRESS = {
+    "goal_rate": ("Goal rate", "The share of episodes that reach the demonstrated goal."),
     "distance": (
         "Occupancy distance",
-        "From the demonstrations; lower is better. A star marks the saved policy.",
+        "From the demonstrations; lower is better. A star is the saved policy, on new episodes.",
     ),
     "task_return": ("Task return", "The task's own reward. It played no part in imitation."),
+    "success_rate": ("Task success", "The share of episodes that the task itself calls a success."),
     "episode_length": ("Episode length", "Steps per episode, in each evaluation."),
 }
 HEALTH = {
@@ -96,7 +98,7 @@ def _draw(axes: Axes, group: Group, metric: str) -> None:
         steps, mean = np.array([(at[-1], values[-1]) for at, values in seeds]).T
     axes.plot(steps, mean, "o", color=colour, markersize=3.2, clip_on=False)
     for run in group.runs:
-        if metric == ("distance" if run.imitates else "task_return"):
+        if metric in (("distance", "goal_rate") if run.imitates else ("task_return",)):
             saved: tuple[Any, Any] = run.outcome.policy_steps, getattr(run.outcome, metric)
             if None not in saved:
                 axes.plot(
@@ -110,12 +112,13 @@ def _frame(axes: Axes, metric: str, runs: list[Record]) -> None:
     axes.set_xlim(0, 1.03 * max(1, *(run.rows[-1]["steps"] for run in runs)))
     if metric == "distance":
         axes.set_yscale("symlog", linthresh=CLOSE, linscale=0.5)
-        top = 1.6 * max(2 * POOR, *(run.series(metric)[1].max() for run in runs))
+        top = 1.6 * max(2 * POOR, *(max(run.outcome.distance or 0, *run.series(metric)[1]) for run in runs))
         ticks = [0, CLOSE, POOR, *(10**power for power in range(4) if 10**power < top)]
         axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.set_ylim(0, top)
-        axes.axhspan(0, CLOSE, color="#1a8a4f", alpha=0.1, linewidth=0)
-        _remark(axes, "close", 0.2 * CLOSE, "#17794a")
+        if not any(run.goal for run in runs):  # a goal decides the verdict
+            axes.axhspan(0, CLOSE, color="#1a8a4f", alpha=0.1, linewidth=0)
+            _remark(axes, "close", 0.2 * CLOSE, "#17794a")
     elif metric == "task_return" and not any(run.settings["reward"] for run in runs):
         recorded = {run.recorded_return for run in runs if run.recorded_return is not None}
         if recorded:
@@ -124,6 +127,7 @@ def _frame(axes: Axes, metric: str, runs: list[Record]) -> None:
         _level(axes, "log 4", [MATCHED_LOSS], MUTED)
     elif metric.endswith("accuracy"):
         _level(axes, "chance", [0.5], MUTED)
+    if metric.endswith(("accuracy", "_rate")):
         axes.set_ylim(0, 1.02)
         axes.set_yticks([0, 0.5, 1], ["0%", "50%", "100%"])
     if metric in ("discriminator_loss", "episode_length", "feature_gap", "queries"):

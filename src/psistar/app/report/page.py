@@ -11,11 +11,11 @@ import matplotlib.style
 
 from psistar.app.report import curves, formatting
 from psistar.app.report.animation import Film
+from psistar.app.report.errors import error_charts
 from psistar.app.report.health import readings
 from psistar.app.report.occupancy import occupancy
 from psistar.app.report.plots import EXPERT, LEARNER, STYLE, Picture, data_url, group_colour
 from psistar.app.report.runs import Group, Record, fingerprint
-from psistar.app.runs.outcome import ENDINGS
 from psistar.deep.evaluation.distance import CLOSE
 
 SECTIONS = {
@@ -25,9 +25,12 @@ SECTIONS = {
     "method": "Method",
     "learner": "Learner",
     "cloning": "Cloning",
+    "selection": "Selection",
+    "stopping": "Stopping",
+    "endings": "The task's ends",
     "versions": "Versions",
 }
-NOT_SHOWN = ("format", "demos.notes", "demos.state_only", "learns_reward")
+NOT_SHOWN = ("format", "demos.notes", "demos.state_only", "learns_reward", "goal")
 ABSENT = "–"
 CHARTS = {"progress": curves.PROGRESS, "health": curves.HEALTH, "internals": curves.INTERNALS}
 MATCHES = {"close": ("good", "Close match"), "rough": ("fair", "Rough match"), "poor": ("bad", "Poor match")}
@@ -54,6 +57,9 @@ def render(
             for name, metrics in CHARTS.items()
         }
         occupancies = {group: occupancy(group.typical) for group in portrayed}
+        offline = {group: group.typical.outcome.held_out for group in portrayed}
+        errors = {group: error_charts(held_out) for group, held_out in offline.items() if held_out}
+    goals = {group: goal for group in groups if (goal := group.typical.goal)}
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("psistar.app.report"),
         autoescape=True,
@@ -76,7 +82,8 @@ def render(
         settings=settings_tables(groups),
         notes=_notes(runs),
         close=CLOSE,
-        endings=ENDINGS,
+        errors=errors,
+        goals=goals,
         colour=group_colour,
         expert_colour=EXPERT,
         learner_colour=LEARNER,
@@ -87,9 +94,11 @@ def render(
 
 def badge(run: Record) -> tuple[str, str]:
     """A tone, and the verdict in a word or two."""
+    if run.outcome.disputed:
+        return "fair", "Disputed"
     if run.outcome.match:
         return MATCHES[run.outcome.match]
-    return "plain", "Unchecked" if run.outcome.policy_steps is None else "Trained on a reward"
+    return "plain", "Unchecked" if run.imitates or run.outcome.policy_steps is None else "Trained on a reward"
 
 
 def summary(runs: Sequence[Record]) -> str:
@@ -109,7 +118,7 @@ def settings_tables(groups: Sequence[Group]) -> dict[str, list[Setting]]:
     for key in dict.fromkeys(key for group in flat for run in group for key in run):
         section, _, name = key.partition(".")
         unset = section == "source" and not any(run.get(key) for group in flat for run in group)
-        if key in NOT_SHOWN or unset or (section in SECTIONS and not name):
+        if {key, section} & set(NOT_SHOWN) or unset or (section in SECTIONS and not name):
             continue
         values = [", ".join(dict.fromkeys(_value(run, key) for run in group)) for group in flat]
         # A setting that another method lacks is no difference worth a row: the methods' names say it.

@@ -18,9 +18,10 @@ from psistar.app.runs.loading import Run
 from psistar.app.runs.outcome import Outcome
 from psistar.deep.training.spec import ROLES
 from psistar.demos import Demos, load_demos
+from psistar.demos.goal import Goal
 from psistar.errors import InputError
 
-RECIPE = ("env", "env_kwargs", *ROLES, "budget", "reward")
+RECIPE = ("env", "env_kwargs", *ROLES, "budget", "reward", "keep_failed")
 """Seeds of one experiment agree on these settings, and on their demonstrations."""
 MAX_DIFFERENCES = 2
 """Groups that differ in more settings than this are named after their runs."""
@@ -47,6 +48,10 @@ class Record:
         return _load(self.folder.played)
 
     @property
+    def goal(self) -> Goal | None:
+        return Goal.from_json(self.settings["goal"]) if self.settings.get("goal") else None
+
+    @property
     def imitates(self) -> bool:
         return self.settings["demos"] is not None
 
@@ -65,10 +70,11 @@ class Record:
     def return_label(self) -> str:
         return "Learned return" if self.settings["reward"] else "Task return"
 
-    def badness(self) -> tuple[float, float]:
-        """For sorting: by distance or, where there were no demonstrations, by return."""
+    def badness(self) -> tuple[float, float, float]:
+        """For sorting: by goal rate and distance or, where there were no demonstrations, by return."""
         distance, earned = self.outcome.distance, None if self.imitates else self.outcome.task_return
-        return math.inf if distance is None else distance, math.inf if earned is None else -earned
+        missed = 0 if self.outcome.goal_rate is None else 1 - self.outcome.goal_rate
+        return missed, math.inf if distance is None else distance, math.inf if earned is None else -earned
 
     def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
         """The steps of the evaluations that measured something, and its values."""

@@ -92,6 +92,9 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
         with _deferred_signals() as signals, progress_line(training, show) as refresh:
             for progress in training:
                 refresh()
+                if training.stopped:  # a signal during the verdict comes too late to matter
+                    signals.clear()
+                    break
                 if signals:
                     training.stopped = "interrupted"
                     break

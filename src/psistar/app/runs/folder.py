@@ -10,14 +10,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from psistar.app.runs.migrations import migrated_checkpoint, migrated_policy, migrated_settings
+from psistar.app.runs.migrations import (
+    migrated_checkpoint,
+    migrated_policy,
+    migrated_result,
+    migrated_settings,
+)
 from psistar.app.runs.storage import Damaged, if_whole, read_json, read_snapshot, write_snapshot
 from psistar.deep.core.snapshot import Snapshot
 from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
 from psistar.files import held_alone, replacing
 
-FORMAT = 3
+FORMAT = 4
 PENDING = "pending-overwrite"
 """The folder, inside a run's own, of the run that is to replace it."""
 
@@ -128,7 +133,7 @@ class RunFolder:
         return migrated_settings(settings)
 
     def read_result(self) -> dict[str, Any] | None:
-        return read_json(self.result) if self.result.exists() else None
+        return migrated_result(read_json(self.result)) if self.result.exists() else None
 
     def read_metrics(self) -> list[dict[str, Any]]:
         """Every whole row: a process that was killed may have left part of one."""

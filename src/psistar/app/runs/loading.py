@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from psistar.app.runs.folder import PathLike, RunFolder, read_policy
+from psistar.app.runs.folder import PathLike, RunFolder, read_demos, read_policy
 from psistar.app.runs.migrations import migrated_reward
 from psistar.app.runs.outcome import Outcome
 from psistar.app.runs.settings import Stored
@@ -13,6 +13,8 @@ from psistar.deep.core.usercode import Code
 from psistar.deep.policies.policy import Policy
 from psistar.deep.policies.serialization import restored_policy
 from psistar.deep.rewards.saved import LearnedReward
+from psistar.demos.goal import Goal
+from psistar.demos.goal_inference import infer_goal
 from psistar.errors import InputError
 
 NOT_A_REWARD = {
@@ -31,7 +33,7 @@ class Run:
     """What training hands back."""
 
     policy: Policy
-    """The best policy by occupancy distance."""
+    """The one that selection kept."""
     outcome: Outcome
     metrics: list[dict[str, Any]]
     settings: dict[str, Any]
@@ -74,6 +76,18 @@ def load_reward(run: PathLike, network: Code = None, trust: bool = False) -> Lea
     if not (snapshot := read_snapshot(folder.reward)).facts:
         snapshot = migrated_reward(snapshot, read_policy(folder.policy), stored.values["method"]["settings"])
     return LearnedReward.restored(snapshot, stored.network("method", network))
+
+
+def load_goal(run: "Run | PathLike") -> Goal | None:
+    """What a run's demonstrations all achieve, or None if they show no goal.
+
+    Print it, call it on an episode's observations and actions, or `.wrap(env)` a task in it.
+    """
+    settings = run.settings if isinstance(run, Run) else RunFolder(run).read_settings()
+    if "goal" in settings or not settings["demos"]:
+        return Goal.from_json(settings["goal"]) if settings.get("goal") else None
+    folder = RunFolder(run.path or "." if isinstance(run, Run) else run)  # of a format that stored none
+    return infer_goal(read_demos(folder.demos))
 
 
 def load_run(run: PathLike, network: Code = None, trust: bool = False) -> Run:

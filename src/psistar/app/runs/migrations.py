@@ -30,7 +30,26 @@ def migrated_settings(settings: dict[str, Any]) -> dict[str, Any]:
         settings |= {"format": 3, "preset": None, "source": {}, "state_only": state_only}
         settings["random_steps"] = settings.pop("wander_steps")
         settings["learns_reward"] = settings["method"]["name"] == "airl"
+    if settings["format"] < 4:  # these go on as they began: with every episode, and selecting as they did
+        by = "likeness" if settings["demos"] else "return"
+        settings |= {"format": 4, "keep_failed": True, "endings": None}
+        settings["selection"] = {"name": "selection", "settings": {"by": by}}
+        settings["stopping"] = {"name": "stopping", "settings": {}}
     return settings
+
+
+def migrated_result(result: dict[str, Any]) -> dict[str, Any]:
+    """Its verdict went by the distance alone, on the episodes that chose the policy."""
+    if "verdict" in result or result.get("policy_steps") is None:
+        return result
+    if (distance := result["distance"]) is None:
+        return result | {"verdict": f"The saved policy returned {result['task_return'] or 0:,.1f}."}
+    match = "close" if distance < 0.02 else "rough" if distance < 0.1 else "poor"
+    verdict = (
+        f"By likeness alone, on the episodes that chose it, the match is {match} (occupancy distance "
+        f"{distance:.3f}). `psistar eval` judges it on new ones, and by its goal."
+    )
+    return result | {"match": match, "verdict": verdict}
 
 
 def migrated_policy(snapshot: Snapshot) -> Snapshot:
@@ -48,9 +67,19 @@ def migrated_reward(snapshot: Snapshot, policy: Snapshot, method: dict[str, Any]
 
 
 def migrated_checkpoint(snapshot: Snapshot, policy: Snapshot | None) -> Snapshot:
-    """Its scales were those of the best policy, in the checkpoint or else in `policy`."""
-    if "loop" not in snapshot.facts:
+    facts, arrays = _since_format_2(snapshot, policy) if "loop" in snapshot.facts else snapshot
+    if "verdict" in facts:
         return snapshot
+    if best := facts["selector"]["best"]:
+        estimate, episodes, length, earned, _, steps, noise = [*best, 0.0][:7]
+        best = [episodes, length, earned, None, estimate, noise, None, None, steps]
+    return Snapshot(
+        facts | {"selector": facts["selector"] | {"best": best}, "clone": None, "verdict": None}, arrays
+    )
+
+
+def _since_format_2(snapshot: Snapshot, policy: Snapshot | None) -> Snapshot:
+    """Its scales were those of the best policy, in the checkpoint or else in `policy`."""
     facts, arrays = migrated_policy(snapshot)
     facts = facts | {"algorithm": facts["loop"], "selector": facts["judge"], "stopped": None}
     if "labeller" in facts:  # DAgger was a learner without an adversary

@@ -1,16 +1,17 @@
-"""How a run went, in plain words."""
+"""How a run went: what `result.json` holds."""
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
+from psistar.app.runs import verdict as words
 from psistar.app.runs.folder import RunFolder
-from psistar.deep.evaluation.distance import CLOSE, POOR
 from psistar.deep.training.training import Training
 
 ENDINGS = {
     None: "Not finished",
     "matched": "Stopped on matching the expert",
-    "plateau": "Stopped on getting no closer",
+    "plateau": "Stopped on a plateau",
     "ceiling": "Stopped at the ceiling",
     "steps": "Stopped at the step limit",
     "seconds": "Stopped at the time limit",
@@ -22,29 +23,59 @@ ENDINGS = {
 
 @dataclass(frozen=True)
 class Outcome:
+    """The figures are the saved policy's: on new episodes, or until then on those that chose it."""
+
     stopped: str | None
     """Why the run ended. None while it has not."""
     steps: int
     seconds: float
     distance: float | None = None
-    """The saved policy's distance from the expert's occupancy."""
+    """From the expert's occupancy."""
     task_return: float | None = None
-    """Its return in that evaluation. In imitation this played no part."""
+    """By the task's own reward. In imitation it plays no part, unless the user selects by it."""
     policy_steps: int | None = None
-    """When it was found. None if no policy could be evaluated."""
+    """When the policy was found. None if no policy could be evaluated."""
     queries: int | None = None
+    match: str | None = None
+    """close, rough or poor, by the demonstrations alone. None if unchecked."""
+    episodes: int | None = None
+    """The new ones that the match was judged on."""
+    goal_rate: float | None = None
+    """The share that achieve what the demonstrations achieve. None where those show no goal."""
+    success_rate: float | None = None
+    """By the task's own `success` or `is_success`. Like the return, it plays no part."""
+    fall_rate: float | None = None
+    disputed: bool = False
+    """Whether the task's own success or return plainly contradicts the match."""
+    held_out: dict[str, Any] | None = None
+    """With no task: the errors on held-out demonstrations."""
+    logged_steps: int | None = None
+    """Those in the last row of metrics. The verdict took the rest."""
+    verdict: str = words.UNCHECKED
+    """All this in words."""
 
     @classmethod
     def of(cls, training: Training) -> "Outcome":
-        best = training.best
+        best, fresh, errors = training.best, training.verdict, training.algorithm.held_out_errors()
+        spent = training.stopped, training.steps, round(training.clock.elapsed, 3)
+        if (found := fresh or best) is None:
+            offline = {"held_out": errors.as_json(), "verdict": words.of_errors(errors)} if errors else {}
+            return cls(*spent, queries=training.algorithm.queries, **offline)  # type: ignore[arg-type]
+        match = fresh and training.selector.evaluator.match(fresh)
         return cls(
-            training.stopped,
-            training.steps,
-            round(training.clock.elapsed, 3),
-            best.distance if best and training.problem.demos else None,
-            best.task_return if best and math.isfinite(best.task_return) else None,
-            best.steps if best else None,
+            *spent,
+            found.distance,
+            found.task_return if math.isfinite(found.task_return) else None,
+            best and best.steps,
             training.algorithm.queries,
+            match,
+            fresh and fresh.episodes,
+            found.goal_rate,
+            found.success_rate,
+            found.fall_rate,
+            bool(words.disagreement(found, match, training.problem.demos)),
+            logged_steps=training.rows[-1]["steps"] if training.rows else None,
+            verdict=words.of_run(training, found, match),
         )
 
     @classmethod
@@ -52,26 +83,10 @@ class Outcome:
         return cls(**result) if (result := folder.read_result()) else cls(None, 0, 0.0)
 
     @property
-    def match(self) -> str | None:
-        if self.distance is None:
-            return None
-        return "close" if self.distance < CLOSE else "rough" if self.distance < POOR else "poor"
-
-    @property
-    def verdict(self) -> str:
-        if self.policy_steps is None:
-            return "The policy is unchecked: there was no task to play it on, or the run ended too soon."
-        if self.distance is None:
-            return f"The saved policy returned {self.task_return or 0:,.1f} in its evaluation."
-        distance = f"occupancy distance {self.distance:.3f}; under {CLOSE} is close"
-        return {
-            "close": f"The policy matches the expert closely ({distance}).",
-            "rough": f"The policy matches the expert only roughly ({distance}). Watch it before using it.",
-            "poor": f"The match is poor: the policy does not behave like the expert ({distance}). "
-            "Train for longer, add demonstrations, or see whether they fit the task with `psistar check`.",
-        }[self.match or ""]
+    def ending(self) -> str:
+        doubtful = self.stopped == "matched" and (self.disputed or self.match != "close")
+        return "Stopped on what looked like the expert" if doubtful else ENDINGS[self.stopped]
 
     def __str__(self) -> str:
         queries = "" if self.queries is None else f", {self.queries:,} expert queries"
-        spent = f"{self.steps:,} steps{queries} and {self.seconds:,.1f} s"
-        return f"{ENDINGS[self.stopped]}, after {spent}. {self.verdict}"
+        return f"{self.ending}, after {self.steps:,} steps{queries} and {self.seconds:,.1f} s. {self.verdict}"

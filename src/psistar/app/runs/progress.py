@@ -35,7 +35,9 @@ def _line(training: Training, speed: float) -> str:
         return "  ".join(["cloning", f"{training.clock.elapsed:.0f} s", *losses])
     parts = [f"{training.steps:,} steps", f"{speed:,.0f} steps/s", f"{training.clock.elapsed:.0f} s"]
     row, best = training.rows[-1] if training.rows else {}, training.best
-    if best and "distance" in row:
+    if best and row.get("goal_rate") is not None:
+        parts.append(f"goal rate {row['goal_rate']:.2f} (best {best.goal_rate or 0:.2f})")
+    elif best and "distance" in row:
         parts.append(f"distance {row['distance']:.3f} (best {best.distance:.3f})")
     elif best and row.get("task_return") is not None:
         parts.append(f"return {row['task_return']:,.1f} (best {best.task_return:,.1f})")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from psistar.app.runs.driver import drive
 from psistar.app.runs.folder import RunFolder, read_demos
-from psistar.app.runs.loading import Run, load_policy, load_run
+from psistar.app.runs.loading import Run, load_goal, load_policy, load_run
 from psistar.app.runs.outcome import Outcome
 from psistar.app.runs.settings import Stored, budget_of, file_hash
 from psistar.app.runs.starting import Output, rewarded_problem
@@ -17,10 +17,12 @@ from psistar.app.runs.watchdog import watchdog
 from psistar.deep.core.machine import Machine
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.task import Task
+from psistar.deep.envs.watching import Endings, watch
 from psistar.deep.training.preparation import demos_as_used, imitation_problem
 from psistar.deep.training.spec import RunSpec
 from psistar.deep.training.training import Training
 from psistar.demos import save_demos
+from psistar.demos.goal_inference import infer_goal
 from psistar.errors import InputError
 
 
@@ -52,10 +54,8 @@ def go_on(output: Output, given: RunSpec, machine: Machine, trust: bool) -> Run:
             problem = replace(problem, normalizer=normalizer, actions=actions)
         training = Training(spec, problem, machine, started, load_policy, if_whole(read_demos, folder.labels))
         if checkpoint:
-            training.restore(checkpoint)
             had_ended = not extended and (folder.finished or not if_whole(read_json, folder.result))
-            if had_ended and checkpoint.facts["stopped"] != "interrupted":
-                training.stopped = checkpoint.facts["stopped"]
+            training.restore(checkpoint, had_ended)
         settings = stored.values | {"budget": budget_of(training.spec)}
         write_json(folder.settings, settings)
         write_json(folder.result, vars(replace(Outcome.of(training), stopped=None)))
@@ -91,7 +91,7 @@ def _intact(folder: RunFolder) -> bool:
             read_demos(folder.demos)
         if outcome.queries:
             read_demos(folder.labels)
-        return outcome.steps in [row["steps"] for row in folder.read_metrics()]
+        return (outcome.logged_steps or outcome.steps) in [row["steps"] for row in folder.read_metrics()]
     except (InputError, OSError):
         return False
 
@@ -105,7 +105,13 @@ def _imitation(stored: Stored, spec: RunSpec, task: Task | None) -> Problem:
             "or move it away to go on with the run's own copy of the demonstrations."
         )
     demos = if_whole(read_demos, own) if source else read_demos(own)
-    problem = imitation_problem(spec, demos or demos_as_used(spec, spec.source.read(source), task), task)
+    given = demos or spec.source.read(source)
+    endings = stored.endings
+    if task and not endings:  # an earlier format, which took every unmarked end for a termination
+        endings = Endings(task.step_limit, terminates_there=True, falls=watch(task, given).falls)
+    used = demos or demos_as_used(spec, given, task, endings)
+    goal = load_goal(stored.folder.path) if "goal" in stored.values else infer_goal(used)
+    problem = imitation_problem(spec, used, task, endings, goal)
     if problem.demos is None or problem.demos.digest() != about["sha256"]:
         cause = "or the task has changed since this run began" if demos else "is lost, and cannot be rebuilt"
         raise InputError(f"{own} {cause}. Start a new run.")

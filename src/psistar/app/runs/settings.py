@@ -22,6 +22,7 @@ from psistar.deep.core.settings import Settings
 from psistar.deep.core.usercode import Code, names_code, search_working_directory
 from psistar.deep.data.source import Source
 from psistar.deep.envs.task import EnvLike, Task
+from psistar.deep.envs.watching import Endings
 from psistar.deep.training.presets import PARTS, name_of
 from psistar.deep.training.spec import ROLES, RunSpec
 from psistar.deep.training.training import Training
@@ -29,14 +30,14 @@ from psistar.demos import Demos
 from psistar.errors import InputError
 
 LIBRARIES = ("psistar", "jax", "jaxlib", "equinox", "optax", "gymnasium", "mujoco", "numpy")
-PLAIN = ("seed", "preset", "state_only", "random_steps")
+PLAIN = ("seed", "preset", "state_only", "keep_failed", "random_steps")
 LITERAL = "python_literal"
 OBJECT = "python_object"
 """The key that stands for a value which only the program that started the run can supply."""
 
 
 def describe(training: Training) -> dict[str, Any]:
-    spec, demos = training.spec, training.problem.demos
+    spec, problem, demos = training.spec, training.problem, training.problem.demos
     settings = {
         "format": FORMAT,
         "env": spec.env if isinstance(spec.env, str | None) else {OBJECT: "an environment"},
@@ -48,6 +49,8 @@ def describe(training: Training) -> dict[str, Any]:
         "reward": Path(spec.reward) if isinstance(spec.reward, str) else spec.reward,
         "learns_reward": training.algorithm.learned_reward() is not None,
         "demos": demos and _describe_demos(demos, spec.demos),
+        "endings": problem.endings and problem.endings._asdict(),
+        "goal": problem.goal and dataclasses.asdict(problem.goal),
         "versions": {"python": platform.python_version()}
         | {name: importlib.metadata.version(name) for name in LIBRARIES},
     }
@@ -75,7 +78,7 @@ def _describe_demos(demos: Demos, given: Any) -> dict[str, Any]:
         "rows": len(demos),
         "episodes": len(episodes) if episodes else None,
         "state_only": demos.actions is None,
-        "recorded_return": episodes.returns.mean() if episodes and episodes.returns is not None else None,
+        "recorded_return": demos.recorded_return,
         "notes": demos.notes,
     }
 
@@ -126,6 +129,10 @@ class Stored:
 
     def __init__(self, folder: RunFolder, trust: bool = False) -> None:
         self.folder, self.values, self.trust = folder, folder.read_settings(), trust
+
+    @property
+    def endings(self) -> Endings | None:
+        return self.values["endings"] and Endings(**self.values["endings"])
 
     def spec(self, given: RunSpec) -> RunSpec:
         """The run's own, with the budget and the Python objects of `given`."""

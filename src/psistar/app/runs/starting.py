@@ -18,10 +18,16 @@ from psistar.app.runs.watchdog import watchdog
 from psistar.deep.core.machine import Machine
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.task import Task
-from psistar.deep.training.preparation import demos_as_used, imitation_problem, reinforcement_problem
+from psistar.deep.training.preparation import (
+    demos_as_used,
+    endings_of,
+    imitation_problem,
+    reinforcement_problem,
+)
 from psistar.deep.training.spec import RunSpec
 from psistar.deep.training.training import Training
 from psistar.demos import save_demos
+from psistar.demos.goal_inference import infer_goal
 from psistar.demos.guards import require
 from psistar.errors import InputError
 
@@ -54,7 +60,8 @@ def set_up(spec: RunSpec, machine: Machine, started: float, trust: bool = False)
     if demos is None:
         problem = rewarded_problem(spec, task, trust)
     else:
-        problem = imitation_problem(spec, demos_as_used(spec, demos, task), task)
+        demos = demos_as_used(spec, demos, task, endings := endings_of(spec, demos, task))
+        problem = imitation_problem(spec, demos, task, endings, infer_goal(demos))
     return Training(spec, problem, machine, started, load_policy)
 
 

@@ -17,7 +17,7 @@ from psistar.app.runs.storage import read_json
 from psistar.app.spreadsheet import as_csv
 from psistar.app.sweep.grid import Cell, cells, read_grid
 from psistar.app.sweep.jobs import Job, carry_out
-from psistar.app.sweep.ranking import FOOTNOTE, Standing, as_table, rank, varying
+from psistar.app.sweep.ranking import FOOTNOTE, METRICS, Standing, as_table, rank, varying
 from psistar.deep.envs.workers import cores
 from psistar.errors import InputError
 from psistar.files import held_alone, replacing
@@ -147,8 +147,8 @@ def _run_rows(
         evaluation = evaluations.get(cell.name, {})
         rows.append(
             {"run": cell.name, **cell.settings}
-            | {"seed": cell.spec.seed, "distance": evaluation.get("distance")}
-            | {"task_return": evaluation.get("mean_return")}
+            | {"seed": cell.spec.seed}
+            | {metric: evaluation.get(key) for metric, key in METRICS.items()}
             | {f"run_{key}": evaluation.get("of", {}).get(key) for key in ("steps", "seconds", "stopped")}
             | {"error": failures.get(cell.name)}
         )

@@ -28,7 +28,16 @@ MACHINE = ("device", "workers", "tensorboard")
 Settings = dict[str, Any]
 """One value for each key, with a table's keys written as `table.key`."""
 
-NOT_SWEPT = ("cloning", "env_kwargs", "reward", "random_steps", "source", "overrides")
+NOT_SWEPT = (
+    "cloning",
+    "selection",
+    "stopping",
+    "env_kwargs",
+    "reward",
+    "random_steps",
+    "source",
+    "overrides",
+)
 KEYS = (
     {
         each.name: each.type
@@ -36,7 +45,7 @@ KEYS = (
         for each in dataclasses.fields(kind)
         if each.name not in NOT_SWEPT
     }
-    | {"no_cloning": bool, "stop_early": bool, "tensorboard": bool, "expert": str}
+    | {"no_cloning": bool, "stop_early": bool, "tensorboard": bool, "expert": str, "select_by": str}
     | {f"{name}.{each.name}": each.type for name, part in PARTS.items() for each in dataclasses.fields(part)}
 )
 DEFAULTS = {field.name: field.default for field in dataclasses.fields(Source)}

@@ -10,8 +10,21 @@ from scipy import stats
 from psistar.app.sweep.grid import Cell, Settings
 
 RESAMPLES = 5000
-COMPARABLE = ("demos", "env", "episodes", "stride", "state_only", "actions_file", "observations", "actions")
-"""Distances can be compared only where these agree, and the task's arguments."""
+COMPARABLE: tuple[str, ...] = (
+    "demos",
+    "env",
+    "episodes",
+    "stride",
+    "state_only",
+    "actions_file",
+    "observations",
+    "actions",
+)
+COMPARABLE += ("episode_list", "success_column", "mask", "ends", "keep_failed")
+"""Goal rates and distances can be compared only where these agree, and the task's arguments."""
+METRICS = {"distance": "distance", "task_return": "mean_return", "goal_rate": "goal_rate"}
+METRICS |= {"success_rate": "success_rate"}
+"""Each one's key in an evaluation."""
 
 
 class Estimate(NamedTuple):
@@ -46,7 +59,7 @@ class Standing(NamedTuple):
     """One combination of settings, over its seeds."""
 
     rank: int | None
-    """By mean distance, among those with the same task and data."""
+    """By mean goal rate and then mean distance, among those with the same task and data."""
     settings: Settings
     """Those that differ somewhere in the sweep."""
     seeds: int
@@ -54,6 +67,9 @@ class Standing(NamedTuple):
     distance: dict[str, Estimate]
     task_return: dict[str, Estimate]
     """Shown, and never ranked by."""
+    goal_rate: dict[str, Estimate]
+    success_rate: dict[str, Estimate]
+    """Likewise never ranked by."""
 
     def label(self, shown: Callable[[Any], Any]) -> str:
         given = self.settings.items()
@@ -63,7 +79,7 @@ class Standing(NamedTuple):
     def as_row(self) -> dict[str, Any]:
         figures = {
             f"{metric}_{name}{suffix}": number
-            for metric in ("distance", "task_return")
+            for metric in METRICS
             for name in ("mean", "iqm")
             for suffix, number in zip(
                 ("", "_low", "_high"), getattr(self, metric).get(name, [None] * 3), strict=True
@@ -86,13 +102,13 @@ def rank(cells: Sequence[Cell], evaluations: dict[str, dict[str, Any]]) -> list[
     def standing(seeds: list[Cell]) -> Standing:
         done = [evaluations[cell.name] for cell in seeds if cell.name in evaluations]
         settings = {key: value for key, value in seeds[0].settings.items() if key in swept}
-        figures = (estimates([each.get(key) for each in done]) for key in ("distance", "mean_return"))
+        figures = (estimates([each.get(key) for each in done]) for key in METRICS.values())
         return Standing(None, settings, len(done), len(seeds) - len(done), *figures)
 
     return [
         each._replace(rank=place if each.distance else None)
         for contest in contests.values()
-        for place, each in enumerate(sorted(map(standing, contest.values()), key=_mean_distance), 1)
+        for place, each in enumerate(sorted(map(standing, contest.values()), key=_badness), 1)
     ]
 
 
@@ -104,7 +120,9 @@ def varying(cells: Sequence[Cell]) -> list[str]:
 def as_table(standings: Sequence[Standing], shown: Callable[[Any], Any] = str) -> list[list[str]]:
     """A header, and then a row of text for each standing. `shown` gives the task's arguments."""
     header = ["Rank", "Settings", "Seeds", "Distance, mean", "Distance, IQM", "Return*, mean", "Return*, IQM"]
-    return [header] + [
+    rates = {"goal_rate": "Goal rate, mean", "success_rate": "Success*, mean"}
+    rates = {metric: title for metric, title in rates.items() if any(getattr(s, metric) for s in standings)}
+    return [[*header, *rates.values()]] + [
         [
             str(each.rank or "–"),
             each.label(shown),
@@ -114,17 +132,19 @@ def as_table(standings: Sequence[Standing], shown: Callable[[Any], Any] = str) -
                 for figures, digits in ((each.distance, 3), (each.task_return, 1))
                 for name in ("mean", "iqm")
             ),
+            *(rate["mean"].text(2) if (rate := getattr(each, metric)) else "–" for metric in rates),
         ]
         for each in standings
     ]
 
 
 FOOTNOTE = (
-    "Ranked by mean distance on new episodes, among settings with the same task and data. IQM is the "
-    "interquartile mean, and brackets are 95% bootstrap intervals over seeds. "
-    "*By the task's own reward, which plays no part."
+    "Ranked by mean goal rate, if any, and then by mean distance, on new episodes, among settings with the "
+    "same task and data. IQM is the interquartile mean, and brackets are 95% bootstrap intervals over seeds. "
+    "*By the task's own measure, which plays no part."
 )
 
 
-def _mean_distance(standing: Standing) -> float:
-    return standing.distance["mean"].value if standing.distance else math.inf
+def _badness(standing: Standing) -> tuple[float, float]:
+    reached = standing.goal_rate["mean"].value if standing.goal_rate else 0.0
+    return -reached, standing.distance["mean"].value if standing.distance else math.inf

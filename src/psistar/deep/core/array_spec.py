@@ -8,8 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from psistar.deep.core.arrays import Array, namespace
-
-SMALLEST_IMAGE_SIDE = 8
+from psistar.demos.columns import is_image
 
 
 @dataclass(frozen=True)
@@ -27,9 +26,7 @@ class ArraySpec:
     def of(cls, path: str, space: gym.Space) -> "ArraySpec":
         shape, dtype = tuple(int(side) for side in space.shape or ()), str(space.dtype)
         if isinstance(space, gym.spaces.Box):
-            wide_sides = sum(side >= SMALLEST_IMAGE_SIDE for side in shape)
-            is_image = dtype == "uint8" and wide_sides >= 2
-            return cls(path, "image" if is_image else "real", shape, dtype)
+            return cls(path, "image" if is_image(shape, dtype) else "real", shape, dtype)
         sizes = 2 if isinstance(space, gym.spaces.MultiBinary) else getattr(space, "nvec", None)
         per_entry = (getattr(space, "n") if sizes is None else sizes), getattr(space, "start", 0)  # noqa: B009
         return cls(path, "choice", shape, dtype, *(_each(value, shape) for value in per_entry))

@@ -10,12 +10,14 @@ from psistar.deep.core.arrays import single_precision
 from psistar.deep.data.buffer import Buffer, Transitions
 from psistar.deep.data.collector import Collector
 from psistar.deep.envs.task import Task
+from psistar.deep.envs.watching import Endings
 from psistar.deep.policies.action_scaler import ActionScaler
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.deep.policies.policy import Policy
 from psistar.deep.policies.scaling import fit_action_scaler, fit_normalizer, normalizer_from_bounds, widened
-from psistar.demos import Demos, End, leaves
+from psistar.demos import Demos, End, conform, leaves
+from psistar.demos.goal import Goal
 
 DEFAULT_LIMIT = 1000
 """Where a task has no step limit, episodes are cut here, or at twice the longest demonstration."""
@@ -32,11 +34,14 @@ class Problem:
     """Whether to learn only from the rows that have a next observation, if any do."""
     steps: int = 0
     """Environment steps that setting it up took."""
+    endings: Endings | None = None
+    """None if the task was not watched."""
+    goal: Goal | None = None
 
     @classmethod
     def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> "Problem":
         """With `whole_range`, the policy may use all of the action bounds, whatever was demonstrated."""
-        demos = task.conform(demos)
+        demos = conform(demos, task.observation_space, task.action_space, None)
         normalizer, widening = fit_normalizer(task.observation_space, leaves(demos.observations)), 1.0
         if starts := task.starts():
             normalizer, widening = widened(normalizer, starts)
@@ -61,6 +66,14 @@ class Problem:
         """The longest that an episode may be."""
         episodes = self.demos.episodes if self.demos else None
         return self.task.step_limit or max(DEFAULT_LIMIT, 2 * int(episodes.steps.max()) if episodes else 0)
+
+    @property
+    def ending_rate_known(self) -> bool:
+        """False where no demonstration is known to terminate, and yet a termination may be no fall."""
+        if self.demos is None or (self.demos.episodes and (self.demos.episodes.ends == End.TERMINATED).any()):
+            return True
+        marked = self.demos.episodes and (self.demos.episodes.ends == End.TRUNCATED).any()
+        return self.goal is None and bool(marked or (self.endings and self.endings.falls))
 
     def new_policy(self, rng: np.random.Generator, design: Architecture) -> Policy:
         return Policy.create(rng, self.normalizer, self.actions, design)

@@ -7,7 +7,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from psistar.deep.envs.guard import calling_the_task
-from psistar.deep.envs.pool import observation_of
+from psistar.deep.envs.pool import observation_of, success_in
 from psistar.deep.envs.vector import (
     Envs,
     Observations,
@@ -43,16 +43,18 @@ class VectorEnvs(Envs):
             observations, reward, terminated, truncated, info = self._env.step(actions)
             ended = np.logical_or(terminated, truncated)
             self.observations, after = self._copy(observations), self._copy(observations)
+            success = np.full(self.count, success_in(info, self.count))
             if self._mode is AutoresetMode.NEXT_STEP:
                 self._resetting = ended
             elif self._mode is AutoresetMode.SAME_STEP:
                 for index in ended.nonzero()[0]:
                     write_row(after, index, info["final_obs"][index])
+                success = np.fmax(success, success_in(info.get("final_info"), self.count))
             elif ended.any():
                 self.observations = self._copy(self._env.reset(options={"reset_mask": ended.copy()})[0])
         self.steps += int(real.sum())
         require_finite_observations(after)
-        return Step(after, np.array(reward, float), np.array(terminated, bool), ended, real)
+        return Step(after, np.array(reward, float), np.array(terminated, bool), ended, real, success)
 
     def _copy(self, observations: Any) -> Observations:
         batch = blank_batch(self._spaces, self.count)

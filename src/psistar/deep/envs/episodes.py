@@ -19,10 +19,19 @@ class Episode(NamedTuple):
     next_observations: Observations
     rewards: np.ndarray
     terminated: bool
+    succeeded: bool | None = None
+    """Whether the task called any step a success. None if it never says."""
+
+    @property
+    def states(self) -> Observations:
+        """The T + 1 observations."""
+        return jax.tree.map(
+            lambda seen, then: np.concatenate([seen, then[-1:]]), self.observations, self.next_observations
+        )
 
     def cut(self, steps: int) -> "Episode":
         columns = jax.tree.map(lambda column: column[:steps], self[:4])
-        return Episode._make((*columns, self.terminated and len(self.actions) <= steps))
+        return Episode._make((*columns, self.terminated and len(self.actions) <= steps, self.succeeded))
 
 
 def play(
@@ -39,14 +48,21 @@ def play(
             before = envs.observations
             actions = act(before)
             step = envs.step(actions)
-            rows.append((before, actions, step.observation, step.reward, step.terminated))
+            rows.append((before, actions, step.observation, step.reward, step.terminated, step.success))
             lengths += playing
             playing &= ~step.ended
-        *columns, terminated = jax.tree.map(lambda *column: np.stack(column), *rows)
+        *columns, terminated, success = jax.tree.map(lambda *column: np.stack(column), *rows)
         for env, length in enumerate(lengths[: len(wave)]):
             own = jax.tree.map(lambda column: column[:length, env], columns)  # noqa: B023
-            episodes.append(Episode._make((*own, bool(terminated[length - 1, env]))))
+            marks = success[:length, env]
+            succeeded = None if np.isnan(marks).all() else bool((marks == 1).any())
+            episodes.append(Episode._make((*own, bool(terminated[length - 1, env]), succeeded)))
     return episodes
+
+
+def success_rate(episodes: Sequence[Episode]) -> float | None:
+    marks = [episode.succeeded for episode in episodes]
+    return None if set(marks) == {None} else marks.count(True) / len(marks)
 
 
 def as_demos(episodes: Sequence[Episode], env_id: str | None = None, rewards: bool = True) -> Demos:

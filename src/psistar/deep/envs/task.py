@@ -56,7 +56,8 @@ class Task:
         prefix = "single_" if self.vector else ""
         self.observation_space: gym.Space = getattr(first, f"{prefix}observation_space")
         self.action_space: gym.Space = getattr(first, f"{prefix}action_space")
-        self.step_limit = _step_limit(first)
+        self.step_limit = _declared_limit(first)
+        """What its wrappers and its spec declare, until it has been watched."""
         self.steps = 0
         """Those that `start_workers` took."""
         self._pool, self._numbered = EnvPool(lambda: self._spare.pop() if self._spare else self.make()), 0
@@ -94,6 +95,12 @@ class Task:
         # Workers may yet be started, and then the pool is another.
         return ListEnvs(lambda *call: self._pool.call(*call), numbers, self.observation_space, limit)
 
+    def trial_envs(self, limit: int) -> Envs:
+        """The first environment, or the vector env, for a look at the task before a run."""
+        if self.vector:
+            return self.envs(1, limit)
+        return ListEnvs(self._pool.call, range(1), self.observation_space, limit)
+
     def conform(self, demos: Demos) -> Demos:
         return conform(demos, self.observation_space, self.action_space, self.step_limit)
 
@@ -101,7 +108,7 @@ class Task:
         """The first observations of a few episodes. The user's only environment is left alone."""
         if self.shared:
             return None
-        env, seen = ListEnvs(self._pool.call, range(1), self.observation_space, 1), []
+        env, seen = self.trial_envs(1), []
         for seed in range(STARTS):
             env.reset([seed])
             seen.append(env.observations)
@@ -143,7 +150,7 @@ class Task:
             answers, fastest = [copy.deepcopy(self._pool.call("reset", {number: 0})[number])], math.inf
             for _ in range(TRIAL_STEPS):
                 began = time.perf_counter()
-                observation, _, *ends = self._pool.call("step", {number: action})[number]
+                observation, _, *ends, _ = self._pool.call("step", {number: action})[number]
                 fastest, self.steps = min(fastest, time.perf_counter() - began), self.steps + 1
                 answers.append(copy.deepcopy(observation))
                 if any(ends):
@@ -208,13 +215,12 @@ def _log_mujoco_warnings() -> None:
         mujoco.set_mju_user_warning(logging.getLogger("psistar.mujoco").info)
 
 
-def _step_limit(env: Any) -> int | None:
-    layer = env
+def _declared_limit(env: Any) -> int | None:
+    layer, limits = env, []
     while layer is not None:
-        if isinstance(layer, gym.wrappers.TimeLimit):
-            return layer._max_episode_steps
+        limits += [layer._max_episode_steps] if isinstance(layer, gym.wrappers.TimeLimit) else []
         layer = layer.envs[0] if hasattr(layer, "envs") else getattr(layer, "env", None)
     spec = env.spec
     if isinstance(env.unwrapped, gym.vector.AsyncVectorEnv):
         spec = env.unwrapped.get_attr("spec")[0]
-    return getattr(spec, "max_episode_steps", None)
+    return min(limits, default=getattr(spec, "max_episode_steps", None))

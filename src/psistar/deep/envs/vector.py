@@ -24,6 +24,8 @@ class Step(NamedTuple):
     ended: np.ndarray
     real: np.ndarray
     """False where the environment was idle or only resetting."""
+    success: np.ndarray
+    """By the task's own word, and NaN where it gives none."""
 
 
 class Envs(Protocol):
@@ -76,11 +78,12 @@ class ListEnvs(Envs):
     def step(self, actions: np.ndarray) -> Step:
         after, reward = blank_batch(self._spaces, self.count), np.zeros(self.count)
         terminated, ended, real = np.zeros(self.count, bool), np.zeros(self.count, bool), self._active
+        success = np.full(self.count, np.nan)
         with calling_the_task():
             answers = self._call("step", {index: actions[index] for index in real.nonzero()[0].tolist()})
             self.steps += len(answers)
-            for index, (observation, paid, finished, cut) in answers.items():
-                history, reward[index] = self._histories[index], paid
+            for index, (observation, paid, finished, cut, succeeded) in answers.items():
+                history, reward[index], success[index] = self._histories[index], paid, succeeded
                 history.append(actions[index])
                 write_row(after, index, observation)
                 if finished or cut or len(history) >= self._limit:
@@ -91,7 +94,7 @@ class ListEnvs(Envs):
             elif over := ended.nonzero()[0].tolist():
                 self._begin({index: new_seeds(self._reseed, 1)[0] for index in over})
         require_finite_observations(after)
-        return Step(after, reward, terminated, ended, real)
+        return Step(after, reward, terminated, ended, real, success)
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {
@@ -106,7 +109,7 @@ class ListEnvs(Envs):
         for time in range(snapshot["lengths"].max()):
             actions = {index: each[time] for index, each in enumerate(histories) if time < len(each)}
             with calling_the_task():
-                for index, (observation, _, finished, cut) in self._call("step", actions).items():
+                for index, (observation, _, finished, cut, _) in self._call("step", actions).items():
                     if finished or cut:  # the task is not deterministic under its seed
                         return False
                     write_row(self.observations, index, observation)

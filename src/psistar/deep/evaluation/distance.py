@@ -31,8 +31,6 @@ STRAY_WEIGHT, MAX_STRAY = 0.3, 0.03
 FAR = 1.5
 """In mean distances between two demonstrated pairs."""
 
-MATCHED = 0.004
-"""A distance this small ends a run that has no budget."""
 CLOSE = 0.02
 POOR = 0.1
 
@@ -55,10 +53,10 @@ class Sample(NamedTuple):
 class Comparison(NamedTuple):
     estimate: float
     """Of the distance. Chance can take it below 0, and it still ranks policies there."""
-    ending_rate: float | None = None
-    """The expert's terminations per step, as these episodes suggest where the demonstrations do not say."""
-    noise: float = 0.0
+    noise: float
     """How far chance may have moved the estimate."""
+    fall_rate: float
+    """The share of episodes that terminate, and not as the expert's do."""
 
     @property
     def distance(self) -> float:
@@ -78,10 +76,10 @@ class OccupancyDistance:
         self._unit = self._expert.within or 1.0
         self._episodes = len(rows)
         self._outlier_rate = ((self._expert.between <= FAR * self._unit).sum(axis=1) == 1).mean()
-        self.ends_known = bool(episodes and (episodes.ends != End.UNKNOWN).any())
+        self._ends_known = episodes is not None and bool(episodes.whole.any())
         self.horizon, self._absorbed = problem.limit, np.zeros(1)
-        if episodes and self.ends_known:
-            terminated, known = episodes.ends == End.TERMINATED, episodes.ends != End.UNKNOWN
+        if episodes and self._ends_known:
+            terminated, known = episodes.ends == End.TERMINATED, episodes.whole
             # Past twice the expert's length all is absorbed, and past its last time limit nothing is known.
             self.horizon = min(
                 problem.limit, int(np.where(terminated, 2 * episodes.steps, episodes.steps).max())
@@ -103,14 +101,15 @@ class OccupancyDistance:
         live += STRAY_WEIGHT * self._stray(apart)
 
         if (
-            not self.ends_known
+            not self._ends_known
             and live < 3 * POOR
             and self._end_as_the_expert_would(learner, apart, lengths, terminated)
         ):
-            return Comparison(float(live), float(terminated.sum() / lengths.sum()), excess)
+            return Comparison(float(live), excess, 0.0)
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
         noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
-        return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), None, excess)
+        falls = 0.0 if self._absorbed.any() else float(terminated.mean())
+        return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), excess, falls)
 
     def _stray(self, apart: np.ndarray) -> float:
         """s. The energy distance goes with its square, and misses one episode in twenty that gets stuck."""

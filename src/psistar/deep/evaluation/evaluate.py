@@ -9,7 +9,7 @@ import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
 from psistar.deep.envs.controllers import checked_action, observation_at
-from psistar.deep.envs.episodes import Episode, as_demos, play
+from psistar.deep.envs.episodes import Episode, as_demos, play, success_rate
 from psistar.deep.envs.task import EnvLike, Task
 from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.policy import Policy
@@ -29,10 +29,13 @@ class Returns:
 
     returns: tuple[float, ...]
     lengths: tuple[int, ...]
+    success_rate: float | None = None
+    """By the task's own `success` or `is_success`, where it has one."""
 
     @classmethod
     def of(cls, episodes: list[Episode]) -> "Returns":
-        return cls(*zip(*((float(each.rewards.sum()), len(each.rewards)) for each in episodes), strict=True))
+        returns = tuple(float(episode.rewards.sum()) for episode in episodes)
+        return cls(returns, tuple(len(episode.rewards) for episode in episodes), success_rate(episodes))
 
     @property
     def mean(self) -> float:
@@ -47,6 +50,7 @@ class Returns:
 
     def __str__(self) -> str:
         length = f"{np.mean(self.lengths):,.0f} steps long on average"
+        length += "" if self.success_rate is None else f"; success rate {self.success_rate:.2f}"
         return f"return {self.mean:,.1f} ± {self.std:,.1f} over {len(self.returns)} episodes, {length}"
 
 

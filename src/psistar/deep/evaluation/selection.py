@@ -1,85 +1,113 @@
-"""Model selection: evaluations of the policy as it trains, and the best one so far."""
+"""Model selection: evaluations of the policy as it trains, the best one so far, and its verdict."""
 
 import contextlib
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
+from psistar.deep.core.settings import Count, Settings
 from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, play
 from psistar.deep.envs.vector import Observations, new_seeds
-from psistar.deep.evaluation.distance import MATCHED, POOR, Comparison, OccupancyDistance
+from psistar.deep.evaluation.distance import POOR
+from psistar.deep.evaluation.evaluation import Evaluation, Evaluator
+from psistar.deep.evaluation.stopping import Standing
 from psistar.deep.policies.policy import Policy
+from psistar.errors import InputError
 
-STAGES = ((2, 3 * POOR), (4, 3 * POOR), (8, MATCHED), (16, -math.inf))
-"""(episodes, distance): an evaluation goes on to the next stage while it beats that distance and the best.
-The last stage confirms a match, so a run without demonstrations has none.
-"""
-STAGE_HORIZON = 1000
-"""Tasks with shorter episodes get more of them at each stage."""
+SelectBy = Literal["demonstrations", "likeness", "success", "return"]
+
+STAGES, CONFIRMING = (1 / 4, 1 / 2, 1, 2), 3
+"""Shares of the episodes after which an evaluation may end. The last stage only confirms a match."""
+HOPELESS = 3 * POOR
+USUAL_HORIZON, MAX_MULTIPLE = 1000, 8
+"""Tasks with shorter episodes get that many times more of them."""
+LIKENESS = 0.01
+"""What is left of the distance's weight beside a rate."""
 
 
-class Evaluation(NamedTuple):
-    estimate: float
-    """Of the distance; lower is better. For an expert in training it is minus the return."""
-    episodes: int
-    episode_length: float
-    task_return: float
-    """For display. Nothing in imitation reads it."""
-    ending_rate: float | None
-    steps: int
-    """Environment steps of the whole run when this evaluation ended."""
-    noise: float = 0.0
-    """How far chance may have moved the estimate."""
+@dataclass(frozen=True)
+class Selection(Settings):
+    """Which policy a run keeps, and how it is judged."""
 
-    @property
-    def distance(self) -> float:
-        return Comparison(self.estimate).distance
+    by: SelectBy = "demonstrations"
+    """Their goal, falls and likeness; the last two alone; or the task's own success or return."""
+    episodes: Count = 8
+    """Episodes for a policy that may be the best, and twice as many for a match. Short tasks get more."""
+    verdict_episodes: Count | None = None
+    """New episodes for the verdict. By default 50 where there is a goal, and else as many as above."""
+
+    def cost(self, found: Evaluation) -> float:
+        """The policy with the lowest is kept. Unless it is a return, it is on the distance's scale."""
+        if self.by == "return" or found.estimate is None:
+            return -found.task_return
+        rate = self._rate(found)
+        return found.estimate if rate is None else POOR * (1 - rate) + LIKENESS * found.estimate
+
+    def luck(self, found: Evaluation) -> float:
+        """The standard error of the part of the cost that is a rate."""
+        rate = self._rate(found) or 0.0
+        return POOR * math.sqrt(rate * (1 - rate) / found.episodes)
+
+    def gap(self, found: Evaluation) -> float:
+        """How far the policy is from a match. To reach the goal is not enough, if it is unlike the expert."""
+        if (rate := self._rate(found)) is None or found.estimate is None:
+            return self.cost(found)
+        return max(
+            POOR * (1 - rate) - self.luck(found), (found.estimate - found.noise) * (self.by != "success")
+        )
+
+    def hopeless(self, found: Evaluation) -> bool:
+        """So far off that a few episodes are enough to rank it."""
+        return self.by != "return" and not self._rate(found) and (found.estimate or 0) >= HOPELESS
+
+    def _rate(self, found: Evaluation) -> float | None:
+        if self.by == "success" and found.success_rate is None:
+            raise InputError('the task\'s info has no "success" or "is_success". Leave out --select-by.')
+        return {"demonstrations": found.goal_rate, "success": found.success_rate}.get(self.by)
 
 
 class OutOfTime(Exception):
     pass
 
 
-def by_return(episodes: Sequence[Episode]) -> Comparison:
-    return Comparison(-mean_return(episodes))
-
-
-def mean_return(episodes: Sequence[Episode]) -> float:
-    return float(np.mean([episode.rewards.sum() for episode in episodes]))
-
-
 class PolicySelector:
-    """It ranks policies by their distance from the demonstrations or, with none, by their return."""
+    """It spends few episodes on a policy that cannot be the best, and judges the best on new ones."""
 
-    def __init__(self, problem: Problem, seed: int) -> None:
-        distance = OccupancyDistance(problem.demos, problem) if problem.demos else None
-        self._compare = distance.compare if distance else by_return
-        self.horizon = distance.horizon if distance else problem.limit
-        self.ends_known = distance.ends_known if distance else True
-        self._rng, self._playable = np.random.default_rng([seed, 1]), problem.task.playable
-        self._envs = problem.task.envs(4, self.horizon)
+    def __init__(self, problem: Problem, selection: Selection, matched: float, seed: int) -> None:
+        """A cost under `matched` is confirmed by more episodes."""
+        self.evaluator, self.selection, self._matched = Evaluator(problem), selection, matched
+        self.horizon, self._playable = self.evaluator.horizon, problem.task.playable
+        self._rng, self._envs = np.random.default_rng([seed, 1]), problem.task.envs(4, self.horizon)
         # Every member of a vector env steps, so its episodes come in whole waves.
         self.wave = self._envs.count if problem.task.vector else 1
-        multiple = max(1, min(8, STAGE_HORIZON // self.horizon))
-        self._stages = [
-            (math.ceil(count * multiple / self.wave) * self.wave, threshold if distance else math.inf)
-            for count, threshold in (STAGES if distance else STAGES[:-1])
-        ]
+        full = selection.episodes * max(1, min(MAX_MULTIPLE, USUAL_HORIZON // self.horizon))
+        shares = STAGES[:CONFIRMING] if selection.by == "return" else STAGES
+        self._stages = [self._in_waves(share * full) for share in shares]
+        self.max_episodes = self._stages[-1]
+        self.verdict_episodes = self._in_waves(selection.verdict_episodes or (50 if problem.goal else full))
         self.best: Evaluation | None = None
         self.best_policy: Policy | None = None
         self.best_episodes: list[Episode] = []
+
+    def _in_waves(self, episodes: float) -> int:
+        return math.ceil(episodes / self.wave) * self.wave
 
     @property
     def steps(self) -> int:
         return self._envs.steps
 
     @property
-    def max_episodes(self) -> int:
-        return self._stages[-1][0]
+    def standing(self) -> Standing | None:
+        if (best := self.best) is None:
+            return None
+        gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
+        noise = best.noise if gap == best.estimate else 0.0
+        return Standing(gap, noise, confirmed, self.selection.by == "return", best.steps)
 
     def evaluate(
         self,
@@ -89,31 +117,49 @@ class PolicySelector:
         out_of_time: Callable[[], bool] = lambda: False,
     ) -> Evaluation | None:
         """Play the policy within `allowance` steps, and keep it if it is best. None if no episode fits."""
+        episodes: list[Episode] = []
+        limit, to_beat = self.steps + allowance, self.selection.cost(self.best) if self.best else math.inf
+        for stage, wanted in enumerate(self._stages):
+            episodes += self._play(policy, wanted - len(episodes), limit, out_of_time)
+            if not episodes:
+                return None
+            found = self.evaluator(episodes)._replace(steps=other_steps + self.steps)
+            cost = self.selection.cost(found)
+            # An evaluation that was cut short displaces no policy that was seen for much longer.
+            trusted = 2 * len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
+            if stage == CONFIRMING - 1:
+                promising = cost < to_beat and self.selection.gap(found) < self._matched
+            else:
+                promising = cost - self.selection.luck(found) < to_beat and not self.selection.hopeless(found)
+            if len(episodes) < wanted or not promising:
+                break
+        if trusted and cost < to_beat:
+            self.best, self.best_policy, self.best_episodes = found, policy, episodes
+        return found
 
+    def judge(
+        self, policy: Policy, allowance: int, other_steps: int, out_of_time: Callable[[], bool]
+    ) -> Evaluation | None:
+        """Play the policy that is kept on new episodes, whose luck had no say in keeping it."""
+        episodes = self._play(policy, self.verdict_episodes, self.steps + allowance, out_of_time)
+        if not episodes:
+            return None
+        found = self.evaluator(episodes)._replace(steps=other_steps + self.steps)
+        self.best, self.best_policy, self.best_episodes = self.best or found, policy, episodes
+        return found
+
+    def _play(self, policy: Policy, count: int, limit: int, out_of_time: Callable[[], bool]) -> list[Episode]:
         def act(observations: Observations) -> np.ndarray:
             if out_of_time():
                 raise OutOfTime
             return policy.act(observations)
 
         episodes: list[Episode] = []
-        limit, to_beat = self.steps + allowance, self.best.estimate if self.best else math.inf
-        for wanted, threshold in self._stages:
-            with contextlib.suppress(OutOfTime):
-                while (more := min(wanted - len(episodes), self.affordable(limit - self.steps))) > 0:
-                    episodes += play(act, self._envs, new_seeds(self._rng, more), self.horizon)
-            if not episodes:
-                return None
-            estimate, ending_rate, noise = self._compare(episodes)
-            # An evaluation that was cut short displaces no policy that was seen for longer.
-            trusted = len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
-            if len(episodes) < wanted or estimate >= min(threshold, to_beat):
-                break
-        length = float(np.mean([len(episode.actions) for episode in episodes]))
-        steps = other_steps + self.steps
-        found = Evaluation(estimate, len(episodes), length, mean_return(episodes), ending_rate, steps, noise)
-        if trusted and estimate < to_beat:
-            self.best, self.best_policy, self.best_episodes = found, policy, episodes
-        return found
+        with contextlib.suppress(OutOfTime):
+            while (more := min(count - len(episodes), self.affordable(limit - self.steps))) > 0:
+                seeds = new_seeds(self._rng, min(more, self._envs.count))
+                episodes += play(act, self._envs, seeds, self.horizon)
+        return episodes
 
     def affordable(self, steps: int) -> int:
         """How many episodes surely fit in so many steps."""
@@ -124,7 +170,7 @@ class PolicySelector:
         return Snapshot(facts, named_arrays(self.best_policy))
 
     def restore(self, snapshot: Snapshot, like: Policy) -> None:
-        self._rng.bit_generator.state, self._envs.steps = snapshot.facts["rng"], snapshot.facts["steps"]
-        if snapshot.facts["best"]:
-            self.best = Evaluation(*snapshot.facts["best"])
-            self.best_policy = with_arrays(like, snapshot.arrays)
+        facts = snapshot.facts
+        self._rng.bit_generator.state, self._envs.steps = facts["rng"], facts["steps"]
+        if facts["best"]:
+            self.best, self.best_policy = Evaluation(*facts["best"]), with_arrays(like, snapshot.arrays)

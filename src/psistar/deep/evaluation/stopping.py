@@ -2,17 +2,15 @@
 
 import math
 import time
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
-from psistar.deep.evaluation.distance import MATCHED
-from psistar.deep.evaluation.selection import Evaluation
+from psistar.deep.core.settings import Count, Fraction, NotNegative, Settings
 
 Reason = Literal["matched", "plateau", "ceiling", "steps", "seconds", "queries", "cloned", "interrupted"]
 
 CLOSING_SECONDS = 1.0
 """Kept back from a time budget for saving and exiting."""
-PROGRESS = 0.75
-"""A new best counts as progress when its distance is under this share of the last one that did."""
 
 
 class Clock:
@@ -34,22 +32,50 @@ class Clock:
         return self.left <= 0
 
 
-class Plateau:
-    """The rule by which a run stops itself."""
+class Standing(NamedTuple):
+    """The best policy so far, as a stopping rule sees it."""
 
-    def __init__(self, evaluation_interval: int) -> None:
-        self._check_every = evaluation_interval
-        self.mark: list[Any] = [math.inf, 0]
-        """The distance at the last real progress, and the step."""
+    gap: float
+    """From a match, on the distance's scale."""
+    noise: float
+    confirmed: bool
+    """Whether it had a full evaluation."""
+    is_return: bool
+    """Its gap is then minus a return, of which nobody knows the best."""
+    steps: int
+    """When it was found."""
 
-    def reason(self, best: Evaluation | None, confirmed: bool, steps: int) -> Reason | None:
-        if best is None:
-            return None
-        if best.distance < MATCHED and confirmed:
+
+class Mark(NamedTuple):
+    """The last real progress."""
+
+    gap: float = math.inf
+    steps: int = 0
+
+
+@dataclass(frozen=True)
+class Stopping(Settings):
+    """When a run stops by itself."""
+
+    matched: NotNegative = 0.004
+    """A gap from the expert under this, in a full evaluation, is a match."""
+    progress: Fraction = 0.25
+    """The share by which that gap must fall to count as progress."""
+    min_patience: Count = 3
+    """Evaluation intervals without progress that end a run which nearly matches."""
+    max_patience: Count = 40
+    """Likewise for a run that is far from a match."""
+
+    def marked(self, best: Standing, mark: Mark) -> Mark:
+        progressed = best.gap < (mark.gap if best.is_return else (1 - self.progress) * mark.gap)
+        return Mark(best.gap, best.steps) if progressed else mark
+
+    def reason(self, best: Standing, mark: Mark, steps: int, interval: int) -> Reason | None:
+        """After `steps`, of which `interval` lie between evaluations."""
+        if best.is_return:
+            patience = float(self.max_patience)
+        elif best.gap < self.matched and best.confirmed:
             return "matched"
-        if best.distance < PROGRESS * self.mark[0]:
-            self.mark = [best.distance, best.steps]
-        # The closer the match, the less there is to gain, and the less time it gets.
-        intervals = min(max(1000 * (best.distance - best.noise) - 6, 3), 40)
-        patience = max(intervals * self._check_every, self.mark[1] / 2)
-        return "plateau" if steps - self.mark[1] > patience else None
+        else:  # the closer the match, the less there is to gain, and the less time it gets
+            patience = min(max(1000 * (best.gap - best.noise) - 6, self.min_patience), self.max_patience)
+        return "plateau" if steps - mark.steps > max(patience * interval, mark.steps / 2) else None

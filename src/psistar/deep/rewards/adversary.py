@@ -19,6 +19,8 @@ class Game(NamedTuple):
     discount: float
     entropy_weight: float
     round_steps: int
+    ending_rate_known: bool = True
+    """Whether the demonstrations show how often the expert terminates."""
 
 
 class Reward(NamedTuple):
@@ -39,6 +41,7 @@ class Adversary(Protocol[State]):
         needs_successors: It reads the expert's `next_state`.
         needs_entropy: The learner's λ must be above 0.
         needs_task_reward: It reads `batch.rows.task_reward`, which is None otherwise.
+        absorbing: It pays for the absorbing state. If not, the step that terminates never earns more.
         least_steps: Steps before a match may end the run.
     """
 
@@ -46,6 +49,7 @@ class Adversary(Protocol[State]):
     needs_successors: bool = False
     needs_entropy: bool = False
     needs_task_reward: bool = False
+    absorbing: bool = True
     least_steps: int = 0
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:

@@ -1,11 +1,7 @@
 """An adversary and a learner, as one method: `play_round` inside the loop."""
 
-import dataclasses
 import functools
 from typing import Any
-
-import jax
-import numpy as np
 
 from psistar.deep.learners.learner import Learner
 from psistar.deep.rewards.adversary import Adversary, Game
@@ -45,7 +41,8 @@ class AdversarialAlgorithm(OnlineAlgorithm):
         super().__init__(setup, learner.architecture, learner.schedule)
         self._adversary, self._learner, self.least_steps = adversary, learner, adversary.least_steps
         rng, policy, expert = self._rng, self.policy, setup.problem.expert
-        self._game = game = Game(policy, learner.discount, learner.entropy_weight, self.schedule.round_steps)
+        steps, known = self.schedule.round_steps, setup.problem.ending_rate_known
+        self._game = game = Game(policy, learner.discount, learner.entropy_weight, steps, known)
         guessed = setup.cloning and not self._clone and expert.rows.next_observation is not None
         inverse = InverseModel.create(rng, policy, expert) if guessed else None
         state = TrainState(learner.init(rng, policy), adversary.init(rng, game, expert), inverse)
@@ -60,10 +57,6 @@ class AdversarialAlgorithm(OnlineAlgorithm):
         if cloning and self.loop.state.inverse:
             data = CloningData(self._expert, cloning.batch_size)
         return self.loop.step(self._expert, data)
-
-    def assume_ending_rate(self, rate: float) -> None:
-        placed = jax.device_put(np.array(rate, np.float32), self._setup.device)
-        self._expert = dataclasses.replace(self._expert, ending_rate=placed)
 
     def learned_reward(self) -> LearnedReward | None:
         return self._adversary.learned_reward(self.loop.state.adversary, self._game)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import jax
@@ -14,6 +15,8 @@ from psistar.deep.core.optimize import Optimized
 from psistar.deep.core.settings import Count
 from psistar.deep.core.snapshot import Snapshot, with_arrays
 from psistar.deep.core.usercode import Code
+from psistar.deep.data.problem import Problem
+from psistar.deep.evaluation.offline import ActionErrors, action_errors, split
 from psistar.deep.evaluation.stopping import Reason
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.networks import Activation
@@ -21,6 +24,7 @@ from psistar.deep.policies.policy import Actor, Policy
 from psistar.deep.supervised.bc import Cloning, cloning_epoch
 from psistar.deep.supervised.cloning_data import CloningData
 from psistar.deep.training.method import Algorithm, Method, Needs, Setup
+from psistar.demos import Demos
 
 UPDATES_PER_EPOCH = 100
 MAX_VALIDATION_ROWS = 2048
@@ -43,7 +47,14 @@ class BC(Cloning, Method):
 
     needs = Needs(task=False)
 
-    def start(self, setup: Setup) -> "CloningAlgorithm":
+    def start(self, setup: Setup) -> Algorithm:
+        problem = setup.problem
+        if problem.task.playable or not (parts := problem.demos and split(problem.demos, setup.seed)):
+            return self._clone(setup)
+        blind = Problem.of(parts[0], problem.task)
+        return CloningWithTwin(self._clone(setup), self._clone(setup._replace(problem=blind)), *parts)
+
+    def _clone(self, setup: Setup) -> "CloningAlgorithm":
         rng = np.random.default_rng(setup.seed)
         design = Architecture(self.hidden, self.activation, self.network, initial_std=0.1)
         return CloningAlgorithm(self, setup, setup.problem.new_policy(rng, design), rng)
@@ -138,3 +149,41 @@ class CloningAlgorithm(Algorithm):
     @property
     def _state(self) -> tuple[Policy, Optimized[Actor], Optimized[Actor], np.ndarray, np.ndarray]:
         return self.policy, self._latest, self._kept, self._lowest, self._order
+
+
+class CloningWithTwin(Algorithm):
+    """The clone learns from all episodes. Its twin is spared some, on which the error is then measured."""
+
+    def __init__(self, clone: CloningAlgorithm, twin: CloningAlgorithm, learned: Demos, held: Demos) -> None:
+        self._clone, self._twin, self._learned, self._held = clone, twin, learned, held
+        self.policy, self.cloning = clone.policy, True
+        self._metrics: dict[str, float] = {}
+
+    @property
+    def finished(self) -> Reason | None:
+        return None if self.cloning else "cloned"
+
+    def iterate(self) -> dict[str, float]:
+        busy = [each for each in (self._clone, self._twin) if each.cloning and each.data]
+        with ThreadPoolExecutor(len(busy)) as pool:  # a core for each
+            metrics = dict(zip(busy, pool.map(CloningAlgorithm.iterate, busy), strict=True))
+        self._metrics = metrics.get(self._clone, self._metrics)
+        self.policy, self.cloning = self._clone.policy, self._clone.cloning or self._twin.cloning
+        return self._metrics
+
+    def held_out_errors(self) -> ActionErrors | None:
+        whole = self._held.labels is not None
+        return None if self.cloning else action_errors(self._twin.policy, self._held, self._learned, whole)
+
+    def snapshot(self) -> Snapshot:
+        own = self._clone.snapshot()
+        return Snapshot(own.facts | {"metrics": self._metrics}, own.arrays).holding(
+            twin=self._twin.snapshot()
+        )
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._clone.restore(snapshot)
+        if "twin" in snapshot.facts:  # runs of earlier formats have none
+            self._twin.restore(snapshot.inner("twin"))
+        self._metrics = snapshot.facts.get("metrics", {})
+        self.policy, self.cloning = self._clone.policy, self._clone.cloning or self._twin.cloning

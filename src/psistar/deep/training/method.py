@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.problem import Problem
+from psistar.deep.evaluation.offline import ActionErrors
 from psistar.deep.evaluation.stopping import Reason
 from psistar.deep.learners.learner import Collection
 from psistar.deep.policies.policy import Policy
@@ -85,11 +86,12 @@ class Algorithm(abc.ABC):
     def learned_reward(self) -> LearnedReward | None:
         return None
 
+    def held_out_errors(self) -> ActionErrors | None:
+        """Where there is no task to play on."""
+        return None
+
     def start_new_episodes(self) -> None:  # noqa: B027
         """For when an evaluation has used the same environments."""
-
-    def assume_ending_rate(self, rate: float) -> None:  # noqa: B027
-        """How often the expert terminates, for demonstrations that do not say."""
 
 
 class Method(abc.ABC):

@@ -1,44 +1,66 @@
 """From a spec to its problem: reading the demonstrations, and holding them to what the method needs."""
 
+import math
 from dataclasses import replace
 
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.task import NoTask, Task
+from psistar.deep.envs.watching import Endings, watch
 from psistar.deep.policies.scaling import fit_action_scaler
 from psistar.deep.rewards.saved import LearnedReward
 from psistar.deep.training.presets import name_of
 from psistar.deep.training.spec import RunSpec
 from psistar.demos import Demos, infer_spaces
+from psistar.demos.goal import Goal
+from psistar.demos.screening import screened
 from psistar.errors import InputError
 
+WATCHING = 0.1
+"""The share of a budget that watching the task may take."""
 
-def demos_as_used(spec: RunSpec, demos: Demos, task: Task | None) -> Demos:
-    """Thinned, and without actions if those are hidden; or an error that names a method which would work."""
+
+def endings_of(spec: RunSpec, demos: Demos, task: Task | None) -> Endings | None:
+    """Watch the task, unless there is an error that names a method which would work."""
     needs, name = spec.whole_method().needs, name_of(spec.method)
-    if task:  # before thinning, since the step limit can reveal where episodes end
-        demos = task.conform(demos)
-    elif needs.task:
+    if task is None and needs.task:
         raise InputError(f"{name} needs a task to act in. Give --env, or use --method bc, which needs none.")
-    demos = spec.source.thin(demos, spec.seed)
-    if demos.actions is None or spec.state_only:
-        if needs.actions == "required" or (needs.actions == "expected" and not spec.state_only):
-            lack = "--state-only hides them" if spec.state_only else "these demonstrations have none"
-            raise InputError(
-                f"{name} needs the expert's actions, and {lack}. "
-                "--method gail --state-only, with --env, learns from observations alone."
-            )
-        demos = replace(demos, actions=None)
+    demos = _visible(spec, demos)
+    needed = needs.actions == "required" or (needs.actions == "expected" and not spec.state_only)
+    if demos.actions is None and needed:
+        lack = "--state-only hides them" if spec.state_only else "these demonstrations have none"
+        raise InputError(
+            f"{name} needs the expert's actions, and {lack}. "
+            "--method gail --state-only, with --env, learns from observations alone."
+        )
     if needs.successors and not len(demos.successors()[0]):
         raise InputError(
             f"{name} needs each step's next observation, and these are independent pairs. "
             "Record whole episodes, or use --method gail, which needs none."
         )
-    return demos
+    steps, seconds = (WATCHING * (most or math.inf) for most in (spec.steps, spec.seconds))
+    return watch(task, demos, steps, seconds) if task else None
 
 
-def imitation_problem(spec: RunSpec, demos: Demos, task: Task | None) -> Problem:
-    needs = spec.whole_method().needs
-    return Problem.of(demos, task or NoTask(*infer_spaces(demos)), needs.successors, needs.whole_action_range)
+def demos_as_used(spec: RunSpec, demos: Demos, task: Task | None, endings: Endings | None) -> Demos:
+    if task and endings:  # before thinning, since the step limit can reveal where episodes end
+        demos = endings.settle(demos, task)
+    return screened(
+        _visible(spec, spec.source.thin(demos, spec.seed)),
+        spec.keep_failed or bool(spec.source.success_column),
+    )
+
+
+def _visible(spec: RunSpec, demos: Demos) -> Demos:
+    return replace(demos, actions=None) if spec.state_only else demos
+
+
+def imitation_problem(
+    spec: RunSpec, demos: Demos, task: Task | None, endings: Endings | None, goal: Goal | None
+) -> Problem:
+    needs, task = spec.whole_method().needs, task or NoTask(*infer_spaces(demos))
+    task.step_limit = endings and endings.step_limit
+    problem = Problem.of(demos, task, needs.successors, needs.whole_action_range)
+    return replace(problem, endings=endings, goal=goal, steps=endings.steps if endings else 0)
 
 
 def reinforcement_problem(spec: RunSpec, reward: LearnedReward | None, task: Task) -> Problem:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from psistar.deep.evaluation.selection import Selection
+from psistar.deep.evaluation.stopping import Stopping
 from psistar.deep.learners.ppo import PPO
 from psistar.deep.learners.sac import SAC
 from psistar.deep.learners.trpo import TRPO
@@ -16,6 +18,7 @@ from psistar.deep.training.dagger import DAgger
 METHODS: dict[str, Any] = {"gail": GAIL, "bc": BC, "airl": AIRL, "fem": FEM, "gtal": GTAL, "dagger": DAgger}
 LEARNERS: dict[str, Any] = {"sac": SAC, "ppo": PPO, "trpo": TRPO}
 PARTS: dict[str, Any] = METHODS | LEARNERS | {"cloning": Cloning, "expert": TaskReward}
+PARTS |= {"selection": Selection, "stopping": Stopping}
 """By the name that each has in flags, in sweeps and in a run's settings."""
 
 

@@ -50,6 +50,8 @@ def play_round(
 
     def reward(batch: Batch) -> Array:
         step, absorbing = adversary.reward(adversary_state, batch)
+        if adversary.absorbing and not game.ending_rate_known:
+            absorbing = step  # the last step goes on for ever: a fall earns little, and an arrival much
         return step + batch.terminated * absorbing * game.discount / (1 - game.discount)
 
     def cloning_loss(actor: Actor, key: jax.Array) -> Array:

@@ -10,6 +10,8 @@ from psistar.deep.core.settings import Context, Count, Natural, Positive, Settin
 from psistar.deep.data.problem import Problem
 from psistar.deep.data.source import Source
 from psistar.deep.envs.task import EnvLike
+from psistar.deep.evaluation.selection import Selection
+from psistar.deep.evaluation.stopping import Stopping
 from psistar.deep.supervised.augmentation import augmentable
 from psistar.deep.supervised.bc import Cloning
 from psistar.deep.training.adversarial import Adversarial
@@ -17,7 +19,9 @@ from psistar.deep.training.method import Method
 from psistar.deep.training.presets import LEARNERS, METHODS, name_of, paper
 from psistar.errors import InputError
 
-ROLES = ("method", "learner", "cloning")
+ROLES = ("method", "learner", "cloning", "selection", "stopping")
+SHORT = {"expert": "dagger.expert", "select_by": "selection.by"}
+"""Options that stand for a setting of a part."""
 SOURCE = tuple(each.name for each in dataclasses.fields(Source))
 RL_STEPS, RANDOM_STEPS = 500_000, 1000
 ENTROPY_WEIGHT = 0.1
@@ -35,6 +39,9 @@ class RunSpec(Settings):
         method: By default gail, or bc where there is no task.
         learner: By default sac.
         cloning: The warm start's settings, or False for no supervised use of the expert's actions.
+        selection: Which policy is kept, and how it is judged.
+        stopping: When a run stops by itself.
+        keep_failed: Also learn from the episodes that clearly miss what the others achieve.
         preset: Start from the GAIL paper's settings: TRPO, and no cloning.
         state_only: Learn from observations alone.
         reward: An AIRL run, whose reward reinforcement learning uses in place of the task's.
@@ -53,6 +60,9 @@ class RunSpec(Settings):
     method: Any = None
     learner: Any = None
     cloning: Any = None
+    selection: Any = None
+    stopping: Any = None
+    keep_failed: bool = False
     preset: Literal["paper"] | None = None
     state_only: bool = False
     reward: Any = None
@@ -70,8 +80,8 @@ class RunSpec(Settings):
         for key, value in options.items():
             if key == "env_kwargs" or key.startswith("env_kwargs."):
                 own["env_kwargs"] |= {key.partition(".")[2]: value} if "." in key else value or {}
-            elif "." in key or key == "expert":
-                own["overrides"]["dagger.expert" if key == "expert" else key] = value
+            elif "." in key or key in SHORT:
+                own["overrides"][SHORT.get(key, key)] = value
             elif key == "no_cloning":
                 own |= {"cloning": False} if value else {}
             elif key not in SOURCE:
@@ -90,7 +100,7 @@ class RunSpec(Settings):
 
     @property
     def parts(self) -> dict[str, Any]:
-        return {name_of(part): part for part in (self.method, self.learner, self.cloning) if part}
+        return {name_of(part): part for role in ROLES if (part := getattr(self, role))}
 
     def chosen(self, has_task: bool = True, continuous: bool = True) -> "RunSpec":
         """With its parts in place of their names, the preset and the overrides applied."""
@@ -109,15 +119,16 @@ class RunSpec(Settings):
             cloning = False
         cloning = Cloning() if cloning is True else cloning
         spec = replace(self, method=method, learner=learner, cloning=cloning)
+        selection = self.selection or Selection(by="demonstrations" if spec.imitates else "return")
+        spec = replace(spec, selection=selection, stopping=self.stopping or Stopping())
         if not spec.imitates:
             steps = RL_STEPS if self.open_ended else self.steps
             random_steps = 0 if self.reward else min(RANDOM_STEPS, (steps or RL_STEPS) // 10)
             spec = replace(spec, cloning=False, steps=steps, random_steps=random_steps)
         if stray := [key for key in self.overrides if key.partition(".")[0] not in spec.parts]:
             flag = "expert" if stray[0] == "dagger.expert" else stray[0].replace("_", "-")
-            raise InputError(
-                f"--{flag} does not apply to {', '.join(spec.parts)}. Check --method and --learner."
-            )
+            used = ", ".join(name_of(part) for part in (method, learner, spec.cloning) if part)
+            raise InputError(f"--{flag} does not apply to {used}. Check --method and --learner.")
         return replace(spec, overrides={}, **{role: self._overridden(getattr(spec, role)) for role in ROLES})
 
     def _overridden(self, part: Any) -> Any:

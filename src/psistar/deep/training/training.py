@@ -11,8 +11,9 @@ import numpy as np
 from psistar.deep.core.machine import Machine
 from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.problem import Problem
-from psistar.deep.evaluation.selection import Evaluation, PolicySelector
-from psistar.deep.evaluation.stopping import Clock, Plateau, Reason
+from psistar.deep.evaluation.evaluation import Evaluation
+from psistar.deep.evaluation.selection import PolicySelector
+from psistar.deep.evaluation.stopping import Clock, Mark, Reason
 from psistar.deep.policies.policy import Policy
 from psistar.deep.training.method import NO_LIMIT, Setup
 from psistar.deep.training.spec import RunSpec
@@ -52,14 +53,19 @@ class Training:
             problem.task.start_workers(harmless, machine.workers)
         setup = Setup(problem, spec.cloning or None, spec.seed, device, load_policy, labels)
         self.algorithm = spec.whole_method().start(setup)
-        self.selector = PolicySelector(self.problem, spec.seed)
+        self.selector = PolicySelector(problem, spec.selection, spec.stopping.matched, spec.seed)
         self.rows: list[Row] = []
         self.recent: list[dict[str, float]] = []
         """The metrics of each round since the last row, or of the last epoch of cloning."""
         self.stopped: Reason | None = None
         self.first_policy = self.algorithm.policy
         """The one before any round: the clone, where cloning is on."""
-        self._plateau = Plateau(self.algorithm.schedule.evaluation_interval)
+        self._warm = self.algorithm.cloning
+        self.clone: Evaluation | None = None
+        """That of the warm start."""
+        self.verdict: Evaluation | None = None
+        """That of `policy` on new episodes, once the run has stopped."""
+        self._mark = Mark()
         self._max_steps = self.algorithm.schedule.ceiling if spec.open_ended else spec.steps or NO_LIMIT
         self._evaluated_at = 0
         self._seconds_per_evaluation_step = self._seconds_per_round = 0.0
@@ -79,7 +85,13 @@ class Training:
     def __iter__(self) -> Iterator[Progress]:
         if self.stopped is None:
             yield from self._clone()
-            self.stopped = "seconds" if self.algorithm.cloning else (yield from self._play())
+            if self.algorithm.cloning:
+                self.stopped = "seconds"
+                return
+            reason = yield from self._play()
+            last = self._judge()
+            self.stopped = reason
+            yield last
 
     def _clone(self) -> Iterator[Progress]:
         """Up to the first evaluation, unless time runs out."""
@@ -92,10 +104,10 @@ class Training:
             yield Progress(self.steps, None)
             if algorithm.cloning and self.clock.out_of_time():
                 return
-        if algorithm.finished and not (algorithm.steps or self.best):  # nothing follows, so it gets all steps
-            yield self._evaluate(self._max_steps - self.steps)
-        elif not self.rows:
-            yield self._evaluate(self._allowance)
+        if not (self.rows or algorithm.finished):  # if nothing follows, there is nothing to select
+            progress = self._evaluate(self._allowance)
+            self.clone = self.best if self._warm else None
+            yield progress
 
     def _play(self) -> Generator[Progress, None, Reason]:
         algorithm, schedule = self.algorithm, self.algorithm.schedule
@@ -112,26 +124,38 @@ class Training:
         if not algorithm.steps and reason in ("steps", "seconds"):
             message = "The budget leaves no room for a round of %s steps, so no round was played."
             logging.getLogger("psistar").warning(message, f"{schedule.round_steps:,}")
-        if self.recent:
-            yield self._evaluate(self._max_steps - self.steps)
+        if self.recent and self.best:
+            yield self._evaluate(self._max_steps - self.steps - self._verdict_steps)
         return reason
 
     @property
     def _allowance(self) -> int:
         """The most steps that an evaluation along the way gets."""
+        return self._steps_for(self.selector.max_episodes, self._max_steps // 4)
+
+    @property
+    def _verdict_steps(self) -> int:
+        """Those kept back for it, which may be half of a tiny budget. It also gets any that are left over."""
         selector = self.selector
-        return selector.horizon * min(selector.max_episodes, selector.affordable(self._max_steps // 4))
+        share = self._steps_for(selector.verdict_episodes, self._max_steps // 8)
+        return share or self._steps_for(selector.wave, self._max_steps // 2)
 
     @property
     def _reserve(self) -> int:
-        """Steps kept back for the last evaluation, which may take half of a very small budget."""
-        fewest = self.selector.wave * self.selector.horizon
-        return self._allowance // 2 // fewest * fewest or (fewest if fewest <= self._max_steps // 2 else 0)
+        """Steps kept back for the last evaluation and the verdict."""
+        last = self._steps_for(self.selector.max_episodes, self._allowance // 2)
+        return (last or self._steps_for(self.selector.wave, self._allowance)) + self._verdict_steps
+
+    def _steps_for(self, episodes: int, most: int) -> int:
+        return self.selector.horizon * min(episodes, self.selector.affordable(most))
 
     def _reason_to_stop(self) -> Reason | None:
-        if self.spec.stop_early and self.problem.demos and not self.recent:
-            confirmed = bool(self.best and self.best.episodes >= self.selector.max_episodes)
-            reason = self._plateau.reason(self.best, confirmed, self.steps)
+        stopping, best = self.spec.stopping, self.selector.standing
+        if self.spec.stop_early and self.problem.demos and best and not self.recent:
+            self._mark = stopping.marked(best, self._mark)
+            reason = stopping.reason(
+                best, self._mark, self.steps, self.algorithm.schedule.evaluation_interval
+            )
             if reason and self.algorithm.steps >= self.algorithm.least_steps:
                 return reason
         # A vector env may have to step past a round's end while some of its members reset.
@@ -149,19 +173,24 @@ class Training:
         if found:
             self._seconds_per_evaluation_step = (time.monotonic() - began) / (selector.steps - before)
         self._evaluated_at = self.algorithm.steps
-        self._share_findings()
         if self.problem.task.shared:
             self.algorithm.start_new_episodes()
+        return self._progress(found)
+
+    def _judge(self) -> Progress:
+        others, left = self.steps - self.selector.steps, self._max_steps - self.steps
+        self.verdict = self.selector.judge(self.policy, left, others, self.clock.out_of_time)
+        if self.problem.task.shared:
+            self.algorithm.start_new_episodes()
+        # A row is of the latest policy, so a verdict makes one only where nothing was selected.
+        return self._progress(self.verdict if self.recent else None)
+
+    def _progress(self, found: Evaluation | None) -> Progress:
         if not (found or self.recent):
             return Progress(self.steps, None)
         self.rows.append(self._row(found))
         self.recent = []
         return Progress(self.steps, self.rows[-1])
-
-    def _share_findings(self) -> None:
-        """Where the demonstrations do not say how episodes end, the best policy's ends stand in."""
-        if self.best and not self.selector.ends_known:
-            self.algorithm.assume_ending_rate(self.best.ending_rate or 0.0)
 
     def _row(self, found: Evaluation | None) -> Row:
         row: Row = {"steps": self.steps, "seconds": round(self.clock.elapsed, 3)}
@@ -169,23 +198,27 @@ class Training:
             row["queries"] = self.algorithm.queries
         if found and self.problem.demos:
             row |= {"distance": found.distance, "best_distance": self.best and self.best.distance}
+            row |= {"goal_rate": found.goal_rate, "fall_rate": found.fall_rate}
         if found:
             row |= {"episodes": found.episodes, "episode_length": found.episode_length}
             row["task_return"] = found.task_return if math.isfinite(found.task_return) else None
+            row["success_rate"] = found.success_rate
         names = sorted({name for metrics in self.recent for name in metrics})
         return row | {name: float(np.mean([m[name] for m in self.recent if name in m])) for name in names}
 
     def snapshot(self) -> Snapshot:
         facts = {"rows": self.rows, "recent": self.recent, "evaluated_at": self._evaluated_at}
-        facts |= {"seconds": self.clock.elapsed, "mark": self._plateau.mark, "stopped": self.stopped}
+        facts |= {"seconds": self.clock.elapsed, "mark": self._mark, "stopped": self.stopped}
+        facts |= {"clone": self.clone, "verdict": self.verdict}
         scales = Snapshot.of(facts, normalizer=self.problem.normalizer, actions=self.problem.actions)
         return scales.holding(algorithm=self.algorithm.snapshot(), selector=self.selector.snapshot())
 
-    def restore(self, snapshot: Snapshot) -> None:
-        """The problem must have been given the snapshot's scales, and the clock its seconds."""
+    def restore(self, snapshot: Snapshot, ended: bool = False) -> None:
+        """The problem must have the snapshot's scales, and the clock its seconds. `ended` keeps it ended."""
         facts = snapshot.facts
         self.rows, self.recent, self._evaluated_at = facts["rows"], facts["recent"], facts["evaluated_at"]
-        self._plateau.mark = facts["mark"]
+        self._mark, self.clone = Mark(*facts["mark"]), facts["clone"] and Evaluation(*facts["clone"])
+        if ended and facts["stopped"] not in (None, "interrupted"):
+            self.stopped, self.verdict = facts["stopped"], facts["verdict"] and Evaluation(*facts["verdict"])
         self.algorithm.restore(snapshot.inner("algorithm"))
         self.selector.restore(snapshot.inner("selector"), self.algorithm.policy)
-        self._share_findings()

@@ -28,7 +28,9 @@ def with_episodes(fields: Fields, last_rows: np.ndarray, notes: list[str], *, wh
 
 
 def require_equal_rows(arrays: Fields) -> None:
-    rows = {name: count(value) for name, value in arrays.items() if value is not None and name != "columns"}
+    rows = {
+        name: count(value) for name, value in arrays.items() if value is not None and "columns" not in name
+    }
     for name, held in rows.items():
         if held != rows["observations"]:
             raise InputError(
@@ -42,12 +44,14 @@ def group_rows(
     ids: np.ndarray | None,
     times: np.ndarray | None,
     notes: list[str],
+    labels: np.ndarray | None = None,
     *,
     counts_steps: bool = False,
     place: Callable[[int], str] = "row {}".format,
 ) -> Demos:
     """Demonstrations from rows that carry an episode id, a time, both or neither.
 
+    `labels` are the ids as the file spells them.
     `counts_steps` says that times rise by one each step; otherwise the usual rise is taken for a step.
     """
     require_equal_rows({**fields, "the episode column": ids, "the time column": times})
@@ -68,6 +72,8 @@ def group_rows(
         ids, times = ids[order], None if times is None else times[order]
     last_rows = np.flatnonzero(np.append(ids[1:] != ids[:-1], True))
     fields = with_episodes(fields, last_rows, notes, whole=whole)
+    if labels is not None:
+        fields["labels"] = labels[last_rows if order is None else order[last_rows]]
     if times is not None:
         _mind_gaps(fields, times, counts_steps, notes)
     return Demos(**fields, notes=tuple(notes))

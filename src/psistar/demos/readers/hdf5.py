@@ -11,9 +11,9 @@ import numpy as np
 
 from psistar.demos.guards import Budget, Stored, Unopened, damage, require
 from psistar.demos.joining import join_episodes
-from psistar.demos.names import natural, recognise
+from psistar.demos.names import listing, natural, recognise
 from psistar.demos.options import ReadOptions
-from psistar.demos.readers.keyed import Keys, read_keyed
+from psistar.demos.readers.keyed import Keys, read_keyed, with_successes
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
@@ -30,14 +30,19 @@ def _open_dataset(file: Any, key: str) -> Stored:
 
 
 @contextmanager
-def open_hdf5(path: Path) -> Iterator[dict[str, Unopened]]:
-    """Every dataset by its path. Links, which may lead out of the file, are not followed."""
+def open_hdf5(path: Path, attribute: str | None = None) -> Iterator[dict[str, Any]]:
+    """Every dataset by its path, and `attribute` as one more in each group that has it.
+
+    Links, which may lead out of the file, are not followed.
+    """
     h5py = require("h5py", "hdf5")
     names: list[str] = []
     with damage("The HDF5 file"), h5py.File(path, "r") as file:
         file.visit(names.append)
         groups = {name.rpartition("/")[0] for name in names}
-        yield {name: Unopened(_open_dataset, file, name) for name in names if name not in groups}
+        marked = [name for name in groups if attribute and name and attribute in file[name].attrs]
+        marks = {f"{name}/{attribute}": np.asarray(file[name].attrs[attribute]) for name in marked}
+        yield marks | {name: Unopened(_open_dataset, file, name) for name in names if name not in groups}
 
 
 def episode_groups(datasets: Mapping[str, Unopened]) -> dict[str, dict[str, Unopened]]:
@@ -50,17 +55,31 @@ def episode_groups(datasets: Mapping[str, Unopened]) -> dict[str, dict[str, Unop
 
 
 def read_hdf5(path: Path, options: ReadOptions, actions: np.ndarray | None) -> Demos:
-    with open_hdf5(path) as datasets:
+    with open_hdf5(path, options.success_column) as datasets:
         groups = episode_groups(datasets)
+        masks = {key.removeprefix("mask/"): datasets[key] for key in datasets if key.startswith("mask/")}
+        if options.mask:
+            groups = _masked(groups, masks, options)
         if not groups or recognise("observations", (key.split("/")[0] for key in datasets)):
             return read_keyed(datasets, options, actions)
         if actions is not None:
             raise InputError("This file keeps each episode apart, so --actions-file cannot be matched to it.")
-        if options.terminals or "dones" not in next(iter(groups.values())):
-            return read_episodes(groups, options)
         # robomimic's `dones` can mean success, on many rows, so it does not say how an episode ended.
-        demos = read_episodes(groups, options, without="terminals")
-    return demos.noting("Each group is an episode. `dones` was not used: it can mean success.")
+        unclear = "dones" in next(iter(groups.values())) and not options.terminals
+        demos = read_episodes(groups, options, without="terminals" if unclear else None)
+    if masks and not options.mask:
+        demos = demos.noting(f"All episodes were read. --mask keeps those of one of {listing(masks)}.")
+    note = "Each group is an episode. `dones` was not used: it can mean success."
+    return demos.noting(note) if unclear else demos
+
+
+def _masked(groups: dict[str, Any], masks: Mapping[str, Unopened], options: ReadOptions) -> dict[str, Any]:
+    if (mask := options.mask or "") not in masks:
+        raise InputError(f"--mask names {mask!r}, but the file's masks are {listing(masks)}.")
+    listed = set(Budget(options.max_gb).read(mask, masks[mask]).astype(str).flat)
+    if not (kept := {name: group for name, group in groups.items() if name.rpartition("/")[2] in listed}):
+        raise InputError(f"The mask {mask!r} lists none of the file's episodes.")
+    return kept
 
 
 def read_episodes(
@@ -71,12 +90,15 @@ def read_episodes(
 ) -> Demos:
     """Episodes that each keep their arrays under the same names."""
     budget = Budget(options.max_gb)
-    episodes = {}
+    episodes, marks = {}, []
     for name, arrays in groups.items():
         keys = Keys(arrays, options, budget)
         try:
             episodes[name] = keys.step_fields(without)
+            marks += [keys.role("successes")] if options.success_column else []
         except InputError as error:
             raise InputError(f"In {name}: {error}") from error.__cause__
     fields = join_episodes(episodes.values(), names=list(episodes))
-    return Demos(**fields, env_id=env_id, columns=keys.columns)
+    labels = np.array([name.rpartition("/")[2] for name in episodes])
+    demos = Demos(**fields, env_id=env_id, columns=keys.columns, labels=labels)
+    return with_successes(demos, marks) if marks else demos

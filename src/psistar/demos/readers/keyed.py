@@ -1,7 +1,8 @@
 """Arrays under names, as in an .npz, an HDF5 file or a dict: D4RL's layout and its relatives."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -110,6 +111,27 @@ def _observations(name: str, value: Any) -> StoredObservations:
 def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndarray | None = None) -> Demos:
     """`actions`, from a second file, take the place of any among the arrays."""
     keys = Keys(arrays, options, Budget(options.max_gb))
+    marks = keys.role("successes")
+    demos = _grouped(keys, actions, marks)
+    if marks is None or demos.successes is not None or demos.episodes is None:
+        return demos
+    if marks.size == len(demos):
+        return replace(demos, successes=marks.reshape(-1))
+    if marks.shape[:1] != (len(demos.episodes),):
+        raise InputError(
+            f"--success-column has shape {marks.shape}. It needs a row for each step or episode."
+        )
+    return with_successes(demos, marks)
+
+
+def with_successes(demos: Demos, marks: Iterable[np.ndarray]) -> Demos:
+    """`marks` holds one or more for each episode."""
+    succeeded = [as_flags("--success-column", np.ravel(each)).any() for each in marks]
+    return replace(demos, successes=np.repeat(succeeded, demos.episodes.rows if demos.episodes else 0))
+
+
+def _grouped(keys: Keys, actions: np.ndarray | None, marks: np.ndarray | None) -> Demos:
+    options = keys.options
     fields = keys.step_fields(without=None if actions is None else "actions")
     if actions is not None:
         fields["actions"] = actions
@@ -133,7 +155,9 @@ def read_keyed(arrays: Mapping[str, Any], options: ReadOptions, actions: np.ndar
     ids, times = (_per_row(keys, role, rows, notes) for role in ("episode", "time"))
     if ids is None and times is None:
         return Demos(**fields, notes=tuple(notes))
-    return group_rows(fields, ids, times, notes)
+    if marks is not None and marks.shape[:1] == (rows,):
+        fields["successes"] = marks  # since the rows may be sorted
+    return group_rows(fields, ids, times, notes, None if ids is None else keys.role("episode").reshape(-1))
 
 
 def _per_row(keys: Keys, role: str, rows: int, notes: list[str]) -> np.ndarray | None:
@@ -212,7 +236,7 @@ def _our_own(fields: Fields, keys: Keys) -> Demos:
 
             fields["next_observations"] = each(spread, fields["observations"], successors)
             fields["has_next"] = known
-        for name in ("notes", "columns"):
+        for name in ("notes", "columns", "action_columns"):
             fields[name] = tuple(map(str, extras.get(name, ())))
         env_id = next(map(str, extras.get("env_id", ())), None)
     return Demos(**fields, timesteps=extras.get("timesteps"), env_id=registered(env_id))

@@ -54,7 +54,7 @@ def read_minari(path: Path, options: ReadOptions) -> Demos:
         budget = Budget(options.max_gb)
         with damage("The data set"):
             groups = {
-                f"episode {i}": _declared(dict(_arrow_episode(folder / str(i), budget)), shapes)
+                f"episode_{i}": _declared(dict(_arrow_episode(folder / str(i), budget)), shapes)
                 for i in range(episodes)
             }
             demos = read_episodes(groups, options, env_id=env_id)

@@ -30,7 +30,7 @@ from psistar.demos.tables import ParquetTable, Table, read_table
 from psistar.errors import InputError
 
 Roles = dict[str, list[str]]
-SINGLE_ROLES = ("episode", "time", "rewards", "terminals", "timeouts", "episode_starts")
+SINGLE_ROLES = ("episode", "time", "rewards", "terminals", "timeouts", "episode_starts", "successes")
 SHORT_ACTION_NAMES = ("u", "ctrl", "control", "a")
 LEROBOT_STATES = ("observation.state", "observation.environment_state")
 BOOKKEEPING = re.compile(r"unnamed_\d+|index|id|row|seed|return|success|index_level_\d+")
@@ -43,11 +43,12 @@ def read_steps(table: Table, options: ReadOptions, actions: np.ndarray | None = 
     numbered = labels is not None and table.column(labels).numeric and table.column(labels).integer
     fields: Fields = table.matrices(roles | ({"episode": [labels]} if labels and numbered else {}))
     ids = fields.pop("episode")[:, 0] if numbered else None
+    names = ids
     # Labels too long for a float are told apart as text.
     if labels and (ids is None or (ids.dtype.kind == "f" and abs(ids).max() >= 2**53)):
-        ids = natural_ranks(table.text(labels))
+        ids = natural_ranks(names := table.text(labels))
 
-    for name in fields.keys() & {"terminals", "timeouts", "episode_starts"}:
+    for name in fields.keys() & {"terminals", "timeouts", "episode_starts", "successes"}:
         for row in np.flatnonzero((fields[name] != 0) & (fields[name] != 1))[:1]:
             raise InputError(
                 f"Column {roles[name][0]!r} has {fields[name].flat[row]} in {table.place(row)}: "
@@ -60,13 +61,14 @@ def read_steps(table: Table, options: ReadOptions, actions: np.ndarray | None = 
     if actions is not None:
         fields["actions"] = actions
     if table.has_header:
-        fields["columns"] = tuple(spread for name in roles["observations"] for spread in _spread(table, name))
+        for field, role in (("columns", "observations"), ("action_columns", "actions")):
+            fields[field] = tuple(spread for name in roles.get(role, ()) for spread in _spread(table, name))
     times = fields.pop("time", None)
     if times is not None:
         dtype = times.dtype if times.dtype.kind == "f" else np.result_type(times, np.int64)
         times = times[:, 0].astype(dtype, copy=False)
     counts_steps = times is not None and plain(roles["time"][0]) in COUNTERS and times.dtype.kind == "i"
-    return group_rows(fields, ids, times, notes, counts_steps=counts_steps, place=table.place)
+    return group_rows(fields, ids, times, notes, names, counts_steps=counts_steps, place=table.place)
 
 
 def read_lerobot(path: Path, options: ReadOptions) -> Demos:

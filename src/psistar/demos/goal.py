@@ -1,0 +1,186 @@
+"""What demonstrations achieve: a test of an episode, its words, and a wrapper that pays for it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from psistar.demos.arrays import BARE, as_matrix, as_observations, as_steps, leaves, walk
+from psistar.demos.columns import as_columns
+from psistar.demos.record import Demos
+from psistar.errors import InputError
+
+MAX_DEVIATION = 5.0
+"""Tolerances that one term can count for."""
+IN_SUMMARY = 3
+
+
+class Term(NamedTuple):
+    """x[plus] − x[minus] is within `tolerance` of `centre`. A `minus` of −1 stands for no column."""
+
+    plus: int
+    minus: int
+    centre: float
+    tolerance: float
+
+    def words(self, names: tuple[str, ...], verb: str) -> str:
+        quantity = names[self.plus] + ("" if self.minus < 0 else f" − {names[self.minus]}")
+        decimals = -math.floor(math.log10(self.tolerance))
+        tolerance, centre = round(self.tolerance, decimals + 1), round(self.centre, decimals + 1) + 0.0
+        centre *= abs(centre) > self.tolerance / 20
+        return f"{quantity} {verb} within {tolerance:.10g} of {centre + 0.0:.10g}"
+
+
+Condition = tuple[Term, ...]
+
+
+class Event(NamedTuple):
+    """A rare action that every demonstration takes, and where it is taken."""
+
+    action: Term
+    where: Condition
+
+
+def values(states: np.ndarray, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
+    """(..., columns) to (..., terms)."""
+    return states[..., plus] - np.where(minus < 0, 0, states[..., minus])
+
+
+def deviations(states: np.ndarray, condition: Condition) -> np.ndarray:
+    """(..., terms), signed, in units of each term's tolerance."""
+    plus, minus, centre, tolerance = map(np.array, zip(*condition, strict=True))
+    return (values(states, plus, minus) - centre) / tolerance
+
+
+def gap(deviations: np.ndarray) -> np.ndarray:
+    """A condition holds where this is at most 1. A mean forgives a term that was only a habit."""
+    return np.sqrt(np.minimum(deviations**2, MAX_DEVIATION**2).mean(axis=-1))
+
+
+@dataclass(frozen=True, repr=False)
+class Goal:
+    """An episode reaches it if at some step it is at one of the `ends`, having had all the `events`."""
+
+    widths: dict[str, int]
+    """The parts of an observation that are its columns, in order."""
+    names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    ends: tuple[Condition, ...]
+    events: tuple[Event, ...]
+    demonstrated: float = 1.0
+    """The share of the demonstrations that reach it."""
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Goal":
+        def condition(terms: list[list[Any]]) -> Condition:
+            return tuple(Term(*term) for term in terms)
+
+        events = tuple(Event(Term(*action), condition(where)) for action, where in saved["events"])
+        names = tuple(saved["names"]), tuple(saved["action_names"])
+        return cls(
+            saved["widths"], *names, tuple(map(condition, saved["ends"])), events, saved["demonstrated"]
+        )
+
+    def __call__(self, observations: Any, actions: Any = None) -> bool:
+        """Whether an episode reaches the goal. Give all its observations, or one episode as `Demos`."""
+        if isinstance(observations, Demos):
+            if len(reached := self.reached(observations)) > 1:
+                raise InputError("these are several episodes. `goal.reached(demos)` tests each.")
+            return bool(reached[0])
+        return self.arrival(as_observations("observations", observations, as_steps), actions) is not None
+
+    def reached(self, demos: Demos) -> np.ndarray:
+        """For each episode. Rows without episodes are taken for one."""
+        return np.array([self.arrival(*episode) is not None for episode in demos.each_episode()])
+
+    def arrival(self, observations: Any, actions: Any = None) -> int | None:
+        """The first step at which the goal holds."""
+        states = self._states(observations)
+        holds = self._at_an_end(states)
+        for happened in self._events(states, actions):
+            holds &= np.logical_or.accumulate(np.r_[happened, np.zeros(len(states) - len(happened), bool)])
+        return int(holds.argmax()) if holds.any() else None
+
+    def _states(self, observations: Any) -> np.ndarray:
+        parts = leaves(observations)
+        if list(parts) == [BARE] and parts[BARE][0].size == len(self.names):
+            return as_columns(parts, parts)
+        if any(path not in parts or parts[path][0].size != width for path, width in self.widths.items()):
+            given = {path: leaf[0].size for path, leaf in parts.items()}
+            raise InputError(f"the goal is for steps with the columns {self.widths}, and these have {given}.")
+        return as_columns(parts, self.widths)
+
+    def _at_an_end(self, states: np.ndarray) -> np.ndarray:
+        near = [gap(deviations(states, end)) <= 1 for end in self.ends]
+        return np.any(near, axis=0) if near else np.ones(len(states), bool)
+
+    def _events(self, states: np.ndarray, actions: Any) -> Iterable[np.ndarray]:
+        """For each event, whether it happens at each step that has an action."""
+        if self.events and actions is None:
+            raise InputError("this goal includes an action. Call it as goal(observations, actions).")
+        for action, where in self.events:
+            taken = abs(deviations(as_matrix(np.asarray(actions))[: len(states)], (action,))[:, 0]) <= 1
+            yield taken & (gap(deviations(states[: len(taken)], where)) <= 1 if where else True)
+
+    def wrap(self, env: gym.Env) -> gym.Env:
+        """The environment with a reward of 1 at each step at which the goal holds, and 0 at the others."""
+        if not isinstance(env, gym.Env):
+            raise InputError("a goal wraps a single environment. Wrap each one before vectorising.")
+        return GoalWrapper(env, self)
+
+    @property
+    def summary(self) -> str:
+        events = [self._event_words(event, IN_SUMMARY) for event in self.events]
+        ends = "; or ".join(self._listed(end, "ends", IN_SUMMARY) for end in self.ends)
+        return f"The goal: {'; '.join(filter(None, [*events, ends]))}."
+
+    def __str__(self) -> str:
+        lines = [f"Reached by {self.demonstrated:.0%} of the demonstrations. Its terms must hold on average."]
+        lines += [f"  {self._event_words(event, None)}" for event in self.events]
+        for number, end in enumerate(self.ends):
+            lines += ["or else"] * (number > 0) + [f"  {term.words(self.names, 'ends')}" for term in end]
+        return "\n".join(lines)
+
+    __repr__ = __str__
+
+    def _event_words(self, event: Event, most: int | None) -> str:
+        where = f", when {self._listed(event.where, 'is', most)}" if event.where else ""
+        return event.action.words(self.action_names, "is at some step") + where
+
+    def _listed(self, condition: Condition, verb: str, most: int | None) -> str:
+        shown = [term.words(self.names, verb) for term in condition[:most]]
+        more = len(condition) - len(shown)
+        return ", ".join(shown) + (f", and {more} more like these" if more else "")
+
+
+class GoalWrapper(gym.Wrapper):
+    """The task's own reward moves to `info["task_reward"]`. `info["goal_reached"]` is the episode's test."""
+
+    def __init__(self, env: gym.Env, goal: Goal) -> None:
+        super().__init__(env)
+        self._goal = goal
+        self._begin(env.observation_space.sample())
+
+    def _begin(self, observation: Any) -> None:
+        self._state = self._columns(observation)
+        self._happened, self._reached = np.zeros(len(self._goal.events), bool), False
+
+    def _columns(self, observation: Any) -> np.ndarray:
+        return self._goal._states({path: np.asarray(leaf)[None] for path, leaf in walk(observation)})
+
+    def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**options)
+        self._begin(observation)
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._happened |= np.array([now[0] for now in self._goal._events(self._state, [action])], bool)
+        observation, task_reward, terminated, truncated, info = self.env.step(action)
+        self._state = self._columns(observation)
+        holds = bool(self._happened.all() and self._goal._at_an_end(self._state)[0])
+        self._reached |= holds
+        more = {"task_reward": task_reward, "goal_reached": self._reached}
+        return observation, float(holds), terminated, truncated, info | more

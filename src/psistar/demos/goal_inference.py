@@ -1,0 +1,142 @@
+"""Reading a goal from demonstrations, and finding those that fail to reach it."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from psistar.demos.arrays import as_matrix
+from psistar.demos.columns import action_names, as_columns, observation_names, widths_of
+from psistar.demos.episodes import End, Episodes
+from psistar.demos.goal import Condition, Goal, deviations, gap
+from psistar.demos.goal_events import find_events
+from psistar.demos.goal_terms import as_condition, course, find_terms, still_columns
+from psistar.demos.record import Demos
+
+FEWEST_EPISODES, FEWEST_TO_SET_ASIDE = 3, 5
+SAMPLED_EPISODES, MAX_VALUES = (8, 64), 20_000_000
+CLEARLY = 2.0
+"""Tolerances by which an episode clearly misses."""
+COMMON = 0.3
+"""An end that this share of the episodes have is a goal, even if it lies on the way to the others'."""
+SWING = 0.3
+"""A gait keeps more than this share of its early motion."""
+
+
+class Recording(NamedTuple):
+    states: np.ndarray
+    actions: np.ndarray | None
+
+
+def why_no_goal(demos: Demos) -> str:
+    if demos.episodes is None:
+        return "Independent pairs cannot show a goal."
+    if len(demos.episodes) < FEWEST_EPISODES:
+        return f"Fewer than {FEWEST_EPISODES} episodes cannot show a goal."
+    return (
+        "The demonstrations show no goal." if widths_of(demos.observations) else "Images alone show no goal."
+    )
+
+
+def infer_goal(demos: Demos) -> Goal | None:
+    episodes, widths = demos.episodes, widths_of(demos.observations)
+    if episodes is None or len(episodes) < FEWEST_EPISODES or not widths:
+        return None
+    sample = _sample(demos, episodes)
+    actions = [each.actions for each in sample if each.actions is not None]
+    events = tuple(find_events([each.states for each in sample], actions)) if actions else ()
+    goal = Goal(widths, observation_names(demos), action_names(demos), _ends(sample, episodes), events)
+    if not (goal.ends or goal.events):
+        return None
+    reached = float(np.mean([goal.arrival(*recording) is not None for recording in sample]))
+    return replace(goal, demonstrated=reached) if reached > 0.5 else None
+
+
+def failed_episodes(demos: Demos) -> np.ndarray:
+    """Those that clearly miss where most end, and are not bound for another goal or in another style."""
+    episodes, widths = demos.episodes, widths_of(demos.observations)
+    if episodes is None or len(episodes) < FEWEST_TO_SET_ASIDE or not widths:
+        return np.zeros(len(episodes or ()), bool)
+    ends = _ends(_sample(demos, episodes), episodes)
+    lasts, failed = (
+        as_columns(demos.observations, widths, episodes.last_rows),
+        np.full(len(episodes), bool(ends)),
+    )
+    for end in ends:  # most are cleared by their last row
+        failed &= gap(deviations(lasts, end)) > CLEARLY
+    doubtful = _recordings(demos, np.flatnonzero(failed))
+    failed[failed] = np.all([_gaps(doubtful, end) > CLEARLY for end in ends], axis=0)
+    return failed & (failed.mean() < 0.5)
+
+
+def _recordings(demos: Demos, which: np.ndarray) -> list[Recording]:
+    widths = widths_of(demos.observations)
+    return [
+        Recording(as_columns(observations, widths), None if actions is None else as_matrix(actions))
+        for observations, actions in demos.each_episode(which)
+    ]
+
+
+def _sample(demos: Demos, episodes: Episodes) -> list[Recording]:
+    fitting = MAX_VALUES * len(episodes) // (len(demos) * sum(widths_of(demos.observations).values()))
+    # Evenly spaced ones could fall in step with a pattern, such as two goals in turn.
+    which = np.random.default_rng(0).permutation(len(episodes))[: np.clip(fitting, *SAMPLED_EPISODES)]
+    return _recordings(demos, np.sort(which))
+
+
+def _courses(sample: list[Recording]) -> np.ndarray:
+    return np.array([course(recording.states) for recording in sample])
+
+
+def _gaps(sample: list[Recording], condition: Condition) -> np.ndarray:
+    """Each episode's closest approach."""
+    return np.array([gap(deviations(recording.states, condition)).min() for recording in sample])
+
+
+def _ends(sample: list[Recording], episodes: Episodes) -> tuple[Condition, ...]:
+    """The common one, and then those of smaller groups."""
+    # Where a clock ended the episodes, or their last steps are missing, what still moves has not arrived.
+    by_clock = ((episodes.steps == episodes.steps.max()) & (episodes.ends != End.TERMINATED)).mean() > 0.5
+    end = as_condition(find_terms(_courses(sample), must_settle=by_clock or episodes.thinned))
+    return (end, *_other_ends(sample, end)) if end and not _is_gait(sample, end) else ()
+
+
+def _is_gait(sample: list[Recording], end: Condition) -> bool:
+    """It gets up to speed early, and from then on both its states and its actions keep swinging."""
+    arrivals = [int((gap(deviations(each.states, end)) <= 1).argmax()) for each in sample]
+
+    def swings(parts: list[np.ndarray]) -> bool:
+        early = [part[: at + 1] - part.mean(axis=0) for part, at in zip(parts, arrivals, strict=True)]
+        before = np.sqrt((np.concatenate(early) ** 2).mean(axis=0))
+        late = np.median([part[len(part) // 2 :].std(axis=0) for part in parts], axis=0)
+        return bool((moving := before > 1e-9).any() and np.median(late[moving] / before[moving]) > SWING)
+
+    states, actions = [each.states for each in sample], [a for _, a in sample if a is not None]
+    early = np.median(np.divide(arrivals, list(map(len, states)))) <= 0.5
+    return bool(early) and swings(states) and (not actions or swings(actions))
+
+
+def _other_ends(sample: list[Recording], end: Condition) -> list[Condition]:
+    """Those of groups that miss the common end, and yet end alike, at a place that they went to."""
+    missing = _gaps(sample, end) > CLEARLY
+    usual = [recording for recording, misses in zip(sample, missing, strict=True) if not misses]
+    courses, found = _courses(sample)[missing], []
+    while usual and len(courses):
+        first, last = deviations(courses[:, 0], end), deviations(courses[:, -1], end)
+        alike = gap(last[:, None] - last) <= CLEARLY
+        if (group := alike[alike.sum(axis=1).argmax()]).sum() < 2:
+            break
+        offsets = np.median(last[group], axis=0)
+        missed, idle = abs(offsets) > CLEARLY, np.median(abs(last - first)[group], axis=0) < 1
+        there = tuple(
+            t._replace(centre=t.centre + t.tolerance * by)
+            for t, by in zip(end, offsets.tolist(), strict=True)
+        )
+        if (missed & idle).any() and missed.mean() >= 0.5:  # they failed, unless they moved something else
+            untouched = still_columns(_courses(usual))
+            own = as_condition(find_terms(courses[group])) if group.sum() >= FEWEST_EPISODES else ()
+            found += [own] if any(untouched[term.plus] and untouched[term.minus] for term in own) else []
+        elif group.sum() >= COMMON * len(sample) or np.median(_gaps(usual, there)) > 1:
+            found.append(there)
+        courses = courses[~group]
+    return found

@@ -1,0 +1,81 @@
+import numpy as np
+import probes
+import pytest
+
+import psistar as ps
+from psistar.deep.data.problem import Problem
+from psistar.deep.envs.episodes import Episode
+from psistar.deep.envs.task import NoTask, Task
+from psistar.deep.evaluation.distance import CLOSE, POOR, OccupancyDistance
+from psistar.deep.evaluation.evaluate import play_task
+from psistar.demos import infer_spaces
+
+MATCHED = ps.Stopping().matched
+
+
+def problem_of(expert, bare=False):
+    demos = probes.corridor_demos(expert, 20)
+    return Problem.of(ps.Demos(demos.observations, demos.actions) if bare else demos, Task("Corridor-v0"))
+
+
+def compare(problem, learner):
+    return OccupancyDistance(problem.demos, problem).compare(play_task(learner, problem.task, 40, 1000))
+
+
+def hold_at(place):
+    return lambda observation: probes.stay_alive(observation - place)
+
+
+@pytest.mark.parametrize("bare", [False, True], ids=["episodes", "pairs without ends"])
+def test_the_distance_knows_each_expert_from_the_other(bare):
+    experts = probes.stay_alive, probes.finish_fast
+    for expert, other in (experts, experts[::-1]):
+        problem = problem_of(expert, bare)
+        assert compare(problem, expert).distance < CLOSE
+        assert compare(problem, other).distance > POOR
+
+
+def test_the_distance_grows_with_the_error():
+    problem = problem_of(probes.stay_alive)
+    found = [compare(problem, hold_at(place)).estimate for place in (0, 0.02, 0.05, 0.2)]
+    assert found == sorted(set(found))
+
+
+def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
+    problem = problem_of(probes.stay_alive)
+    cut = [episode.cut(24) for episode in play_task(probes.stay_alive, problem.task, 20, 0)]
+    assert OccupancyDistance(problem.demos, problem).compare(cut).distance < MATCHED
+    assert (
+        OccupancyDistance(problem.demos, problem)
+        .compare([episode._replace(terminated=True) for episode in cut])
+        .distance
+        > POOR
+    )
+
+
+WIDE = np.random.default_rng(0).standard_normal((40, 20, 200), np.float32)
+"""Observations as (episode, step, column). Among so many, the energy distance alone misses small faults."""
+
+
+def distance_from_wide(observations):
+    demos = ps.Demos(np.concatenate(WIDE), np.zeros((800, 1)))
+    problem = Problem.of(demos, NoTask(*infer_spaces(demos)))
+    episodes = [Episode({"observation": seen}, np.zeros((20, 1)), None, None, False) for seen in observations]
+    return OccupancyDistance(problem.demos, problem).compare(episodes).distance
+
+
+def test_one_shifted_column_among_many_is_no_match():
+    shifted = WIDE.copy()
+    shifted[..., 0] += 0.7
+    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(shifted)
+
+
+def test_one_stray_episode_in_twenty_is_no_match():
+    strayed = WIDE.copy()
+    strayed[:2] *= 5  # far off in all directions, so that no column's mean moves
+    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(strayed)
+
+
+def test_bare_pairs_tell_a_fall_from_an_end_of_the_experts_kind():
+    experts = probes.finish_fast, probes.stay_alive
+    assert [compare(problem_of(each, bare=True), probes.finish_fast).fall_rate for each in experts] == [0, 1]
