@@ -1,25 +1,29 @@
 """What each term and constant of the verdict is worth, on the corpus that `corpus.py` makes.
 
-A task's loss is its regret + its goal rate's error + its share of timid verdicts + 5 × that of false ones.
+A task's loss is its shortfall + its goal rate's error + its share of timid verdicts
++ 5 × that of false ones + 0.1 × its share of the steps.
 """
 
+import itertools
 import math
 import multiprocessing
 import sys
+import warnings
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 from unittest import mock
 
 import numpy as np
 import verdicts
-from corpus import GAIT_RUNS, TUNING, UNSEEN
+from corpus import GAIT_RUNS, TUNING, UNSEEN, gait_demos
 from harness import options, print_table
 
 import psistar as ps
 from psistar.deep.evaluation import distance, evaluation, selection
 from psistar.demos import goal, goal_inference, goal_terms
 
-FALSE_WEIGHT = 5
+FALSE_WEIGHT, STEPS_WEIGHT = 5, 0.1
+GAITS = ("Hopper-v5", "Walker2d-v5", "HalfCheetah-v5", "Ant-v5", "Humanoid-v5", "CartPole-v1")
 TUNED = [*GAIT_RUNS, *TUNING]
 
 
@@ -42,9 +46,6 @@ VARIANTS: list[tuple[Any, str, list[Any]]] = [
     (goal_inference, "_is_gait", [nothing]),
     (evaluation, "CLOSE_SHARE", [0.7, 0.8]),
     (distance, "ABSORBED_WEIGHT", [0.0, 2.5, 10.0]),
-    (distance, "SHIFT_WEIGHT", [0.0, 0.06]),
-    (distance, "CHANCE_SHIFT", [0.0]),
-    (distance, "STRAY_WEIGHT", [0.0]),
     (distance, "_variety", [nothing]),
     (distance, "_finite_sample_bias", [nothing]),
     (distance.OccupancyDistance, "_end_as_the_expert_would", [nothing]),
@@ -65,6 +66,7 @@ class Figures(NamedTuple):
 
     policies: int
     false: int
+    """Close under 0.75 of the demonstrator, poor over 0.9, and any goal that is read from a gait."""
     timid: int
     """Verdicts of "rough" that should have been close or poor."""
     error: float
@@ -74,7 +76,16 @@ class Figures(NamedTuple):
 
     @property
     def loss(self) -> float:
-        return self.shortfall + self.error + (self.timid + FALSE_WEIGHT * self.false) / self.policies
+        wrong = (self.timid + FALSE_WEIGHT * self.false) / self.policies
+        return self.shortfall + self.error + wrong + STEPS_WEIGHT * self.steps
+
+
+def claims(task: str) -> int:
+    if task not in GAITS:
+        return 0
+    demos = ps.load_demos(gait_demos(task))
+    samples = (demos.thin(*how) for how in itertools.product((3, 4, None), (1, 20)))
+    return sum(goal_inference.infer_goal(sample) is not None for sample in samples)
 
 
 def figures(task: str, settings: dict[type, Any]) -> Figures:
@@ -82,7 +93,8 @@ def figures(task: str, settings: dict[type, Any]) -> Figures:
     chosen = list(verdicts.choices(task, settings[ps.Stopping], settings[ps.Selection]))
     return Figures(
         len(judged),
-        sum(j.match == "close" if j.share < 0.75 else j.match == "poor" and j.share > 0.9 for j in judged),
+        sum(j.match == "close" if j.share < 0.75 else j.match == "poor" and j.share > 0.9 for j in judged)
+        + claims(task),
         sum(j.match == "rough" and not 0.4 <= j.share <= 0.9 for j in judged),
         float(np.mean([abs(j.error) for j in judged])),
         *np.mean(chosen, axis=0).tolist(),
@@ -124,6 +136,7 @@ def cells(found: dict[str, Figures]) -> list[str]:
 def main() -> None:
     usual = measured(None)  # which also reads the corpus, once for all processes
     variants = [(i, k) for i, (_, _, values) in enumerate(VARIANTS) for k in range(len(values))]
+    warnings.filterwarnings("ignore", "os.fork")  # nothing here computes with JAX
     with multiprocessing.get_context("fork").Pool(options().jobs) as pool:
         found = dict(zip(variants, pool.map(measured, variants, 1), strict=True))
     rows = [["as it is", "", *cells(usual), ""]]

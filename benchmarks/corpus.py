@@ -5,15 +5,14 @@ The tasks with a goal need the packages that docs/benchmarks.md lists. `--only` 
 """
 
 import re
-import runpy
 import sys
 from collections.abc import Callable, Iterator
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from blind import goals
 from harness import options, recorded, whole_episodes
 from stored import folder_of
 
@@ -33,7 +32,7 @@ GOAL_RUNS: dict[str, dict[str, Any]] = {
     "bc-10": {"method": "bc", "episodes": 10},
     "bc-25": {"method": "bc", "episodes": 25},
     "bc-brief": {"method": ps.BC(updates=200, teacher=False), "episodes": 10},
-    "bc-plain": {"method": ps.BC(teacher=False), "episodes": 25},
+    "bc-5": {"method": "bc", "episodes": 5},
     "gail": {"episodes": 10, "steps": 30_000},
 }
 GAIT_RUNS: dict[str, dict[str, dict[str, Any]]] = {
@@ -58,11 +57,6 @@ GAIT_RUNS: dict[str, dict[str, dict[str, Any]]] = {
     "Humanoid-v5": {"pairs": {"stride": 20, "steps": 90_000}},
 }
 GOAL_EPISODES, GAIT_EPISODES, FIRST_SEED = 50, 20, 500_000
-
-
-@cache
-def goals() -> dict[str, Any]:
-    return runpy.run_path(str(options().data.parent / "goals.py"))
 
 
 def store(path: Path, env: gym.Env, actor: Callable[[int], Any], episodes: int, first_seed: int) -> None:

@@ -8,7 +8,8 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from corpus import GAIT_RUNS, GOAL_RUNS, TUNING, UNSEEN, gait_demos, goals
+from blind import goals
+from corpus import GAIT_RUNS, GOAL_RUNS, TUNING, UNSEEN, gait_demos
 from harness import options, print_table, references
 from stored import cut_at_success, episodes_in, folder_of, runs_of, without_rewards
 
@@ -52,7 +53,7 @@ class Chosen(NamedTuple):
     shortfall: float
     """Against the best that it would have seen by going on."""
     steps: float
-    """The share of the whole run's that it took."""
+    """The stored run's until then, and those replayed, over the stored run's in all."""
 
 
 def picked(tasks: list[str]) -> list[str]:
@@ -99,8 +100,12 @@ def problem_of(task: str, reduced: bool, run: dict) -> Problem:
 class Replaying(PolicySelector):
     """Its policies are their stored episodes, which are used up as they are played."""
 
+    replayed = 0
+
     def _play(self, policy: list[Episode], count: int, *_: object) -> list[Episode]:
-        return [policy.pop().cut(self.horizon) for _ in range(min(count, len(policy)))]
+        played = [policy.pop().cut(self.horizon) for _ in range(min(count, len(policy)))]
+        self.replayed += sum(len(each.actions) for each in played)
+        return played
 
 
 def runs_with_problems(task: str) -> Iterator[tuple[bool, Problem, list[Played]]]:
@@ -146,7 +151,8 @@ def choices(task: str, stopping: ps.Stopping, selection: ps.Selection) -> Iterat
             if stopping.reason(selector.standing, mark, policy.steps, INTERVAL):
                 break
         best = max(each.truth for each in policies)
-        yield Chosen(max(truths) - kept, best - kept, policy.steps / policies[-1].steps)
+        steps = (policy.steps + selector.replayed) / policies[-1].steps if task in GAIT_RUNS else 0
+        yield Chosen(max(truths) - kept, best - kept, steps)
 
 
 def count(judged: list[Judged], among: Callable[[float], bool], match: str) -> str:

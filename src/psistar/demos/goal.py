@@ -25,6 +25,8 @@ class Term(NamedTuple):
     minus: int
     centre: float
     tolerance: float
+    awaited: bool = False
+    """It was still closing in when the recordings stopped, so it is what they were stopped for."""
 
     def words(self, names: tuple[str, ...], verb: str) -> str:
         quantity = names[self.plus] + ("" if self.minus < 0 else f" − {names[self.minus]}")
@@ -51,13 +53,19 @@ def values(states: np.ndarray, plus: np.ndarray, minus: np.ndarray) -> np.ndarra
 
 def deviations(states: np.ndarray, condition: Condition) -> np.ndarray:
     """(..., terms), signed, in units of each term's tolerance."""
-    plus, minus, centre, tolerance = map(np.array, zip(*condition, strict=True))
+    plus, minus, centre, tolerance, _ = map(np.array, zip(*condition, strict=True))
     return (values(states, plus, minus) - centre) / tolerance
 
 
-def gap(deviations: np.ndarray) -> np.ndarray:
-    """A condition holds where this is at most 1. A mean forgives a term that was only a habit."""
+def size(deviations: np.ndarray) -> np.ndarray:
+    """Their root mean square, which forgives a term that was only a habit."""
     return np.sqrt(np.minimum(deviations**2, MAX_DEVIATION**2).mean(axis=-1))
+
+
+def gap(states: np.ndarray, condition: Condition) -> np.ndarray:
+    """A condition holds where this is at most 1. No other terms make up for the awaited ones."""
+    off, awaited = deviations(states, condition), np.array([term.awaited for term in condition])
+    return np.maximum(size(off), size(off[..., awaited])) if awaited.any() else size(off)
 
 
 @dataclass(frozen=True, repr=False)
@@ -114,7 +122,7 @@ class Goal:
         return as_columns(parts, self.widths)
 
     def _at_an_end(self, states: np.ndarray) -> np.ndarray:
-        near = [gap(deviations(states, end)) <= 1 for end in self.ends]
+        near = [gap(states, end) <= 1 for end in self.ends]
         return np.any(near, axis=0) if near else np.ones(len(states), bool)
 
     def _events(self, states: np.ndarray, actions: Any) -> Iterable[np.ndarray]:
@@ -123,7 +131,7 @@ class Goal:
             raise InputError("this goal includes an action. Call it as goal(observations, actions).")
         for action, where in self.events:
             taken = abs(deviations(as_matrix(np.asarray(actions))[: len(states)], (action,))[:, 0]) <= 1
-            yield taken & (gap(deviations(states[: len(taken)], where)) <= 1 if where else True)
+            yield taken & (gap(states[: len(taken)], where) <= 1 if where else True)
 
     def wrap(self, env: gym.Env) -> gym.Env:
         """The environment with a reward of 1 at each step at which the goal holds, and 0 at the others."""

@@ -8,7 +8,7 @@ import numpy as np
 from psistar.demos.arrays import as_matrix
 from psistar.demos.columns import action_names, as_columns, observation_names, widths_of
 from psistar.demos.episodes import End, Episodes
-from psistar.demos.goal import Condition, Goal, deviations, gap
+from psistar.demos.goal import Condition, Goal, deviations, gap, size
 from psistar.demos.goal_events import find_events
 from psistar.demos.goal_terms import as_condition, course, find_terms, still_columns
 from psistar.demos.record import Demos
@@ -63,7 +63,7 @@ def failed_episodes(demos: Demos) -> np.ndarray:
         np.full(len(episodes), bool(ends)),
     )
     for end in ends:  # most are cleared by their last row
-        failed &= gap(deviations(lasts, end)) > CLEARLY
+        failed &= gap(lasts, end) > CLEARLY
     doubtful = _recordings(demos, np.flatnonzero(failed))
     failed[failed] = np.all([_gaps(doubtful, end) > CLEARLY for end in ends], axis=0)
     return failed & (failed.mean() < 0.5)
@@ -90,7 +90,7 @@ def _courses(sample: list[Recording]) -> np.ndarray:
 
 def _gaps(sample: list[Recording], condition: Condition) -> np.ndarray:
     """Each episode's closest approach."""
-    return np.array([gap(deviations(recording.states, condition)).min() for recording in sample])
+    return np.array([gap(recording.states, condition).min() for recording in sample])
 
 
 def _ends(sample: list[Recording], episodes: Episodes) -> tuple[Condition, ...]:
@@ -103,7 +103,7 @@ def _ends(sample: list[Recording], episodes: Episodes) -> tuple[Condition, ...]:
 
 def _is_gait(sample: list[Recording], end: Condition) -> bool:
     """It gets up to speed early, and from then on both its states and its actions keep swinging."""
-    arrivals = [int((gap(deviations(each.states, end)) <= 1).argmax()) for each in sample]
+    arrivals = [int((gap(each.states, end) <= 1).argmax()) for each in sample]
 
     def swings(parts: list[np.ndarray]) -> bool:
         early = [part[: at + 1] - part.mean(axis=0) for part, at in zip(parts, arrivals, strict=True)]
@@ -123,7 +123,7 @@ def _other_ends(sample: list[Recording], end: Condition) -> list[Condition]:
     courses, found = _courses(sample)[missing], []
     while usual and len(courses):
         first, last = deviations(courses[:, 0], end), deviations(courses[:, -1], end)
-        alike = gap(last[:, None] - last) <= CLEARLY
+        alike = size(last[:, None] - last) <= CLEARLY
         if (group := alike[alike.sum(axis=1).argmax()]).sum() < 2:
             break
         offsets = np.median(last[group], axis=0)

@@ -60,14 +60,15 @@ def find_terms(courses: np.ndarray, must_settle: bool = False) -> list[Found]:
     columns = np.count_nonzero(np.ptp(courses, axis=(0, 1)))
     expected = np.where(minus < 0, columns, columns**2 / 2) * _chance(abs(f[:, -1] - centre) / reach)
     kept = (spread < ALIKE * reach) & (distance > APART * reach) & (expected < CHANCE)
+    moving = abs(_median(f[:, -3:-1] - f[:, -1:])).max(axis=0) >= SETTLED * reach
     if must_settle:  # or else a clock would be a goal, and so would the way that a gait covers
-        kept &= converges | (abs(_median(f[:, -3:-1] - f[:, -1:])).max(axis=0) < SETTLED * reach)
+        kept &= converges | ~moving
     if _poisson_tail(expected[kept]) > SIGNIFICANCE:
         return []
     whole = (f % 1 == 0).all(axis=(0, 1)) & (SLACK * reach < 2)  # the next cell of a grid is not the goal
     tolerance = SPREADS * spread + np.where(whole, 0.5, SLACK * reach)
     order = np.lexsort((spread / reach, (minus < 0) | ~still[minus]))
-    terms = map(Term, *(each.tolist() for each in (plus, minus, centre, tolerance)))
+    terms = map(Term, *(each.tolist() for each in (plus, minus, centre, tolerance, moving)))
     found = list(map(Found, terms, spread.tolist(), reach.tolist(), converges.tolist()))
     return [found[index] for index in order[kept[order]][:MAX_TERMS]]
 

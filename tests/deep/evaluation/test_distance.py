@@ -1,14 +1,11 @@
-import numpy as np
 import probes
 import pytest
 
 import psistar as ps
 from psistar.deep.data.problem import Problem
-from psistar.deep.envs.episodes import Episode
-from psistar.deep.envs.task import NoTask, Task
+from psistar.deep.envs.task import Task
 from psistar.deep.evaluation.distance import CLOSE, POOR, OccupancyDistance
 from psistar.deep.evaluation.evaluate import play_task
-from psistar.demos import infer_spaces
 
 MATCHED = ps.Stopping().matched
 
@@ -51,29 +48,6 @@ def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
         .distance
         > POOR
     )
-
-
-WIDE = np.random.default_rng(0).standard_normal((40, 20, 200), np.float32)
-"""Observations as (episode, step, column). Among so many, the energy distance alone misses small faults."""
-
-
-def distance_from_wide(observations):
-    demos = ps.Demos(np.concatenate(WIDE), np.zeros((800, 1)))
-    problem = Problem.of(demos, NoTask(*infer_spaces(demos)))
-    episodes = [Episode({"observation": seen}, np.zeros((20, 1)), None, None, False) for seen in observations]
-    return OccupancyDistance(problem.demos, problem).compare(episodes).distance
-
-
-def test_one_shifted_column_among_many_is_no_match():
-    shifted = WIDE.copy()
-    shifted[..., 0] += 0.7
-    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(shifted)
-
-
-def test_one_stray_episode_in_twenty_is_no_match():
-    strayed = WIDE.copy()
-    strayed[:2] *= 5  # far off in all directions, so that no column's mean moves
-    assert distance_from_wide(WIDE) < MATCHED < distance_from_wide(strayed)
 
 
 def test_bare_pairs_tell_a_fall_from_an_end_of_the_experts_kind():

@@ -1,15 +1,12 @@
 """How far some episodes are from the expert's occupancy. No reward is involved.
 
-    distance = energy distance between the live (state, action) pairs
-             + ABSORBED_WEIGHT · (m_E − m_π)²  +  SHIFT_WEIGHT · δ  +  STRAY_WEIGHT · s
+    distance = energy distance between the live (state, action) pairs  +  ABSORBED_WEIGHT · (m_E − m_π)²
 
-m is the share of the horizon that is left after a termination, δ the largest shift of a column's mean, and
-s the share of steps that are far from every demonstrated one.
+m is the share of the horizon that is left after a termination.
 The energy distance is in units of the mean distance between two demonstrated pairs. What the expert's own
 variety would add to so small a sample is subtracted from each term, so a perfect copy scores about 0.
 """
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -24,12 +21,6 @@ from psistar.demos import Demos, End, leaves
 
 MAX_POINTS = 800
 ABSORBED_WEIGHT = 5.0
-SHIFT_WEIGHT = 0.03
-CHANCE_SHIFT = 2.7
-"""Standard errors by which some column's mean may differ by chance."""
-STRAY_WEIGHT, MAX_STRAY = 0.3, 0.03
-FAR = 1.5
-"""In mean distances between two demonstrated pairs."""
 
 CLOSE = 0.02
 POOR = 0.1
@@ -40,14 +31,10 @@ class Sample(NamedTuple):
 
     points: np.ndarray
     rows: np.ndarray
-    between: np.ndarray
-    """The distance between each two of its points."""
     within: float
-    """Their mean, corrected for the finite sample."""
+    """The mean distance between two of its points, corrected for the finite sample."""
     variety: float
     """How much further apart points are when they come from different episodes."""
-    drift: np.ndarray
-    """The variance of each column's mean from one episode to another."""
 
 
 class Comparison(NamedTuple):
@@ -75,7 +62,6 @@ class OccupancyDistance:
         self._expert = self._sample(leaves(demos.observations), demos.actions, rows)
         self._unit = self._expert.within or 1.0
         self._episodes = len(rows)
-        self._outlier_rate = ((self._expert.between <= FAR * self._unit).sum(axis=1) == 1).mean()
         self._ends_known = episodes is not None and bool(episodes.whole.any())
         self.horizon, self._absorbed = problem.limit, np.zeros(1)
         if episodes and self._ends_known:
@@ -97,8 +83,7 @@ class OccupancyDistance:
         # With too few demonstrations to show the expert's variety, only the learner's own is known.
         varied, share = (self._expert, sampling) if self._episodes > 2 else (learner, 1 / len(episodes))
         excess = varied.variety * share / self._unit
-        live = energy / self._unit - excess + SHIFT_WEIGHT * self._shift(learner, varied.drift * share)
-        live += STRAY_WEIGHT * self._stray(apart)
+        live = energy / self._unit - excess
 
         if (
             not self._ends_known
@@ -110,18 +95,6 @@ class OccupancyDistance:
         noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
         falls = 0.0 if self._absorbed.any() else float(terminated.mean())
         return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), excess, falls)
-
-    def _stray(self, apart: np.ndarray) -> float:
-        """s. The energy distance goes with its square, and misses one episode in twenty that gets stuck."""
-        share = (apart.min(axis=1) > FAR * self._unit).mean()
-        return min(max(0.0, share - 2 * self._outlier_rate - 0.005), MAX_STRAY)
-
-    def _shift(self, learner: Sample, drift: np.ndarray) -> float:
-        """δ. Among many columns, the energy distance hardly notices one that is off, such as the speed."""
-        expert = self._expert.points
-        chance = drift + expert.var(axis=0) * (1 / len(expert) + 1 / len(learner.points))
-        squares = (expert.mean(axis=0) - learner.points.mean(axis=0)) ** 2
-        return math.sqrt(max(0.0, (squares - np.minimum(CHANCE_SHIFT**2 * chance, 1)).max()))
 
     def _end_as_the_expert_would(
         self, learner: Sample, apart: np.ndarray, lengths: np.ndarray, terminated: np.ndarray
@@ -153,10 +126,7 @@ class OccupancyDistance:
         starts = np.unique(np.searchsorted(rows, np.cumsum(lengths) - lengths))
         bias = _finite_sample_bias(between)
         starts = starts[starts < len(rows)]
-        means = np.add.reduceat(points, starts) / np.diff(starts, append=len(rows))[:, None]
-        drift = means.var(axis=0) * len(starts) / max(1, len(starts) - 1)
-        within, variety = between.mean(dtype=float) + bias, _variety(between, starts, bias)
-        return Sample(points, rows, between, within, variety, drift)
+        return Sample(points, rows, between.mean(dtype=float) + bias, _variety(between, starts, bias))
 
 
 def _finite_sample_bias(between: np.ndarray) -> float:

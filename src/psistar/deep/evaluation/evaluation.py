@@ -98,7 +98,8 @@ class Evaluator:
         if found.distance is None:
             return None
         if self.goal is None or found.goal_rate is None:
-            return "close" if found.distance < CLOSE else "rough" if found.distance < POOR else "poor"
+            close = found.distance < CLOSE and 1 - (found.fall_rate or 0) >= CLOSE_SHARE
+            return "close" if close else "rough" if found.distance < POOR else "poor"
         low, high = (bound / self.goal.demonstrated for bound in interval(found.goal_rate, found.episodes))
         if found.goal_rate < POOR_SHARE * self.goal.demonstrated and high < CLOSE_SHARE:
             return "poor"

@@ -53,13 +53,13 @@ class Selection(Settings):
         rate = self._rate(found) or 0.0
         return POOR * math.sqrt(rate * (1 - rate) / found.episodes)
 
-    def gap(self, found: Evaluation) -> float:
+    def gap(self, found: Evaluation, demonstrated: float) -> float:
         """How far the policy is from a match. To reach the goal is not enough, if it is unlike the expert."""
         if (rate := self._rate(found)) is None or found.estimate is None:
             return self.cost(found)
-        return max(
-            POOR * (1 - rate) - self.luck(found), (found.estimate - found.noise) * (self.by != "success")
-        )
+        if self.by == "success":
+            return POOR * (1 - rate) - self.luck(found)
+        return max(POOR * (demonstrated - rate) - self.luck(found), found.estimate - found.noise)
 
     def hopeless(self, found: Evaluation) -> bool:
         """So far off that a few episodes are enough to rank it."""
@@ -101,11 +101,15 @@ class PolicySelector:
     def steps(self) -> int:
         return self._envs.steps
 
+    def _gap(self, found: Evaluation) -> float:
+        goal = self.evaluator.goal
+        return self.selection.gap(found, goal.demonstrated if goal else 1)
+
     @property
     def standing(self) -> Standing | None:
         if (best := self.best) is None:
             return None
-        gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
+        gap, confirmed = self._gap(best), best.episodes >= self.max_episodes
         noise = best.noise if gap == best.estimate else 0.0
         return Standing(gap, noise, confirmed, self.selection.by == "return", best.steps)
 
@@ -128,7 +132,7 @@ class PolicySelector:
             # An evaluation that was cut short displaces no policy that was seen for much longer.
             trusted = 2 * len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
             if stage == CONFIRMING - 1:
-                promising = cost < to_beat and self.selection.gap(found) < self._matched
+                promising = cost < to_beat and self._gap(found) < self._matched
             else:
                 promising = cost - self.selection.luck(found) < to_beat and not self.selection.hopeless(found)
             if len(episodes) < wanted or not promising:
