@@ -51,6 +51,8 @@ VARIANTS: list[tuple[Any, str, list[Any]]] = [
     (distance.OccupancyDistance, "_end_as_the_expert_would", [nothing]),
     (distance, "CLOSE", [0.01, 0.04]),
     (distance, "POOR", [0.05, 0.2]),
+    (evaluation, "ENOUGH_EPISODES", [0]),
+    (selection, "CONFIRMED", [0.0, 0.05]),
     (selection, "LIKENESS", [0.0, 0.1]),
     (selection, "HOPELESS", [math.inf]),
     (ps.Selection, "episodes", [4]),
@@ -145,7 +147,7 @@ def main() -> None:
         for k, value in enumerate(values):
             change = "off" if callable(value) else f"{getattr(owner, name):g} → {value:g}"
             rows.append([f"`{name}`", change, *cells(found[i, k]), "" if k else f"{gain:.3f}"])
-    print_table(["Term", "Change", "Locomotion and classic", "Tuning set", "Not tuned on", "Held out"], rows)
+    print_table(["Term", "Change", "Locomotion and classic", "Tuning set", "Unseen", "Held out"], rows)
 
 
 if __name__ == "__main__":

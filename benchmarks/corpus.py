@@ -23,9 +23,14 @@ TUNING = [
     *("pick-place", "fetch", "assembly", "peg-insert-side", "pusht", "door", "push", "basketball"),
     *("sweep-into", "hammer", "drawer-open", "ring"),
 ]
-UNSEEN = [
+CHECKED = [
     *("door-open", "button-press-topdown", "window-close", "shelf-place"),
     *("coffee-push", "plate-slide", "box-close", "soccer"),
+]
+"""No constant was fitted to these, but the rule for fewer than five demonstrations came from soccer."""
+UNSEEN = [
+    *("reach", "faucet-open", "handle-pull", "bin-picking"),
+    *("stick-push", "lever-pull", "dial-turn", "pick-out-of-hole"),
 ]
 GOAL_RUNS: dict[str, dict[str, Any]] = {
     "bc-3": {"method": "bc", "episodes": 3},
@@ -110,7 +115,7 @@ def gait_task(task: str) -> None:
 
 
 def main() -> None:
-    for task in (*GAIT_RUNS, *TUNING, *UNSEEN):
+    for task in (*GAIT_RUNS, *TUNING, *CHECKED, *UNSEEN):
         if re.search(options().only, task):
             (gait_task if task in GAIT_RUNS else goal_task)(task)
 

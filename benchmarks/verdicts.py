@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from blind import goals
-from corpus import GAIT_RUNS, GOAL_RUNS, TUNING, UNSEEN, gait_demos
+from corpus import CHECKED, GAIT_RUNS, GOAL_RUNS, TUNING, UNSEEN, gait_demos
 from harness import options, print_table, references
 from stored import cut_at_success, episodes_in, folder_of, runs_of, without_rewards
 
@@ -190,7 +190,8 @@ def main() -> None:
     sets, regrets = {}, []
     for name, tasks, reduced in (
         ("Tuning set", TUNING, "cut at success"),
-        ("Not tuned on", UNSEEN, "cut at success"),
+        ("Checked on", CHECKED, "cut at success"),
+        ("Unseen", UNSEEN, "cut at success"),
         ("Locomotion and classic", list(GAIT_RUNS), "bare pairs"),
     ):
         judged = [each for task in picked(tasks) for each in verdicts_of(task)]

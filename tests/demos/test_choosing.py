@@ -87,3 +87,9 @@ def test_copied_and_shuffled_actions_are_called_out_and_sound_ones_are_not():
     assert "copies the state (action[0] = observation[2]" in suspicions(ps.Demos(states, states[:, ::-1]))[0]
     assert "shuffled" in suspicions(ps.Demos(states, rng.permutation(sound)))[0]
     assert suspicions(ps.Demos(states, sound)) == suspicions(ps.Demos(states, next_position)) == []
+
+
+def test_choices_whose_numbers_follow_no_column_are_not_called_shuffled():
+    states = np.random.default_rng(0).normal(size=(300, 40))
+    choices = np.array([1, 3, 0, 2])[np.digitize(states[:, 0], [-0.67, 0, 0.67])]
+    assert suspicions(ps.Demos(states, choices)) == []

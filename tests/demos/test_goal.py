@@ -65,6 +65,16 @@ def test_episodes_that_stop_on_arrival_show_the_same_goal():
     assert not any(map(goal, ten(seed=1, share=0.6)))
 
 
+def test_what_a_recording_was_stopped_for_is_not_outvoted_by_what_had_long_settled():
+    def with_habits(episodes):
+        return [np.c_[states, np.tile(np.minimum(TIME / 5, 1), 20)][:41] for states in episodes]
+
+    demos = demos_of([states[start:] for states, start in zip(with_habits(ten()), [0, 1] * 5, strict=True)])
+    goal = infer_goal(demos)
+    assert all(map(goal, with_habits(ten(seed=1))))
+    assert not any(map(goal, with_habits(ten(seed=1, share=0.6))))
+
+
 def gait(rng):
     phase = 0.7 * TIME + rng.uniform(0, 6.3)
     return np.c_[np.sin(phase), np.cos(phase), np.minimum(TIME / 5, 1) + 0.3 * np.sin(phase), 0.1 * TIME]
@@ -133,6 +143,26 @@ def test_a_second_goal_is_no_failure():
         True,
         False,
     ]
+
+
+@pytest.mark.parametrize("usual", [11, 300])
+def test_nor_is_a_goal_in_another_direction_however_rare(usual):
+    rng, way = np.random.default_rng(0), np.minimum(TIME / 40, 1)
+    episodes = [way * place + rng.normal(0, 0.01, (STEPS, 2)) for place in [(3, 0)] * usual + [(0, 3)] * 4]
+    assert not failed_episodes(demos_of(episodes)).any()
+    assert np.flatnonzero(failed_episodes(demos_of([*episodes, 0 * episodes[0]]))).tolist() == [usual + 4]
+
+
+def test_the_time_at_which_a_hand_stops_the_recording_is_no_goal():
+    rng = np.random.default_rng(0)
+    assert infer_goal(demos_of([gait(rng)[:length] for length in range(50, 60)])) is None
+
+
+def test_the_numbers_of_states_are_names():
+    goal = infer_goal(
+        ps.Demos.from_episodes([(np.array([0, 8, 30 + i, 63, 63, 63]), np.zeros(6)) for i in range(6)])
+    )
+    assert [goal(np.array([0, last])) for last in (63, 62)] == [True, False]
 
 
 def test_a_second_style_is_no_failure():

@@ -1,6 +1,7 @@
 """Reading a goal from demonstrations, and finding those that fail to reach it."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +11,11 @@ from psistar.demos.columns import action_names, as_columns, observation_names, w
 from psistar.demos.episodes import End, Episodes
 from psistar.demos.goal import Condition, Goal, deviations, gap, size
 from psistar.demos.goal_events import find_events
-from psistar.demos.goal_terms import as_condition, course, find_terms, still_columns
+from psistar.demos.goal_terms import ALIKE, Found, as_condition, course, find_terms
 from psistar.demos.record import Demos
 
-FEWEST_EPISODES, FEWEST_TO_SET_ASIDE = 3, 5
+FEWEST_EPISODES, ENOUGH_EPISODES = 3, 5
+"""With fewer than enough, a goal may be a mere habit, and a failure cannot be told."""
 SAMPLED_EPISODES, MAX_VALUES = (8, 64), 20_000_000
 CLEARLY = 2.0
 """Tolerances by which an episode clearly misses."""
@@ -55,17 +57,16 @@ def infer_goal(demos: Demos) -> Goal | None:
 def failed_episodes(demos: Demos) -> np.ndarray:
     """Those that clearly miss where most end, and are not bound for another goal or in another style."""
     episodes, widths = demos.episodes, widths_of(demos.observations)
-    if episodes is None or len(episodes) < FEWEST_TO_SET_ASIDE or not widths:
+    if episodes is None or len(episodes) < ENOUGH_EPISODES or not widths:
         return np.zeros(len(episodes or ()), bool)
-    ends = _ends(_sample(demos, episodes), episodes)
-    lasts, failed = (
-        as_columns(demos.observations, widths, episodes.last_rows),
-        np.full(len(episodes), bool(ends)),
-    )
-    for end in ends:  # most are cleared by their last row
-        failed &= gap(lasts, end) > CLEARLY
-    doubtful = _recordings(demos, np.flatnonzero(failed))
-    failed[failed] = np.all([_gaps(doubtful, end) > CLEARLY for end in ends], axis=0)
+    if not (end := _common_end(sample := _sample(demos, episodes), episodes)):
+        return np.zeros(len(episodes), bool)
+    # Most are cleared by their last row.
+    failed = gap(as_columns(demos.observations, widths, episodes.last_rows), end) > CLEARLY
+    failed[failed] = _gaps(_recordings(demos, np.flatnonzero(failed)), end) > CLEARLY
+    missing = _recordings(demos, np.flatnonzero(failed))
+    others = _other_ends(end, sample, missing[: SAMPLED_EPISODES[1]], failed.mean())
+    failed[failed] = np.all([_gaps(missing, other) > CLEARLY for other in others], axis=0)
     return failed & (failed.mean() < 0.5)
 
 
@@ -95,10 +96,18 @@ def _gaps(sample: list[Recording], condition: Condition) -> np.ndarray:
 
 def _ends(sample: list[Recording], episodes: Episodes) -> tuple[Condition, ...]:
     """The common one, and then those of smaller groups."""
+    if not (end := _common_end(sample, episodes)):
+        return ()
+    missing = list(compress(sample, _gaps(sample, end) > CLEARLY))
+    return end, *_other_ends(end, sample, missing, len(missing) / len(sample))
+
+
+def _common_end(sample: list[Recording], episodes: Episodes) -> Condition:
     # Where a clock ended the episodes, or their last steps are missing, what still moves has not arrived.
-    by_clock = ((episodes.steps == episodes.steps.max()) & (episodes.ends != End.TERMINATED)).mean() > 0.5
-    end = as_condition(find_terms(_courses(sample), must_settle=by_clock or episodes.thinned))
-    return (end, *_other_ends(sample, end)) if end and not _is_gait(sample, end) else ()
+    stopped = episodes.ends != End.TERMINATED
+    by_clock = episodes.thinned or (stopped & (episodes.steps == episodes.steps.max())).mean() > 0.5
+    found = find_terms(_courses(sample), "clock" if by_clock else "hand" if stopped.mean() > 0.5 else "task")
+    return end if (end := as_condition(found)) and not _is_gait(sample, end) else ()
 
 
 def _is_gait(sample: list[Recording], end: Condition) -> bool:
@@ -116,11 +125,14 @@ def _is_gait(sample: list[Recording], end: Condition) -> bool:
     return bool(early) and swings(states) and (not actions or swings(actions))
 
 
-def _other_ends(sample: list[Recording], end: Condition) -> list[Condition]:
-    """Those of groups that miss the common end, and yet end alike, at a place that they went to."""
-    missing = _gaps(sample, end) > CLEARLY
-    usual = [recording for recording, misses in zip(sample, missing, strict=True) if not misses]
-    courses, found = _courses(sample)[missing], []
+def _other_ends(
+    end: Condition, sample: list[Recording], missing: list[Recording], share: float
+) -> list[Condition]:
+    """Those of groups that are `missing` the common end, and yet end alike, at a place that they went to.
+
+    `share` is that of all the episodes which they stand for.
+    """
+    usual, courses, found = list(compress(sample, _gaps(sample, end) <= CLEARLY)), _courses(missing), []
     while usual and len(courses):
         first, last = deviations(courses[:, 0], end), deviations(courses[:, -1], end)
         alike = size(last[:, None] - last) <= CLEARLY
@@ -133,10 +145,14 @@ def _other_ends(sample: list[Recording], end: Condition) -> list[Condition]:
             for t, by in zip(end, offsets.tolist(), strict=True)
         )
         if (missed & idle).any() and missed.mean() >= 0.5:  # they failed, unless they moved something else
-            untouched = still_columns(_courses(usual))
-            own = as_condition(find_terms(courses[group])) if group.sum() >= FEWEST_EPISODES else ()
-            found += [own] if any(untouched[term.plus] and untouched[term.minus] for term in own) else []
-        elif group.sum() >= COMMON * len(sample) or np.median(_gaps(usual, there)) > 1:
+            own = find_terms(courses[group]) if group.sum() >= FEWEST_EPISODES else []
+            found += [as_condition(own)] if any(_left_alone(each, usual) for each in own) else []
+        elif share * group.sum() / len(missing) >= COMMON or np.median(_gaps(usual, there)) > 1:
             found.append(there)
         courses = courses[~group]
     return found
+
+
+def _left_alone(found: Found, sample: list[Recording]) -> bool:
+    moved = np.ptp(deviations(_courses(sample), (found.term,)), axis=1) * found.term.tolerance
+    return bool(np.median(moved) < ALIKE * found.reach)

@@ -9,7 +9,7 @@ It is a term if s < ALIKE·R and D > APART·R, and its tolerance is SPREADS·s +
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -44,14 +44,14 @@ def course(states: np.ndarray) -> np.ndarray:
     return states[np.linspace(0, len(states) - 1, MOMENTS).round().astype(int)]
 
 
-def still_columns(courses: np.ndarray) -> np.ndarray:
+def _still_columns(courses: np.ndarray) -> np.ndarray:
     """Those that do not move within an episode, as a target does not. The last entry is for no column."""
     return np.r_[_median(np.ptp(courses, axis=1)) == 0, True]
 
 
-def find_terms(courses: np.ndarray, must_settle: bool = False) -> list[Found]:
+def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] = "task") -> list[Found]:
     """From (episodes, moments, columns). Relations to a column that stands still come first."""
-    still = still_columns(courses)
+    still = _still_columns(courses)
     plus, minus = _candidates(courses[:, 0], courses[:, -1], still)
     f = values(courses, plus, minus)
     centre, spread = _centre_and_spread(f[:, -1])
@@ -61,11 +61,14 @@ def find_terms(courses: np.ndarray, must_settle: bool = False) -> list[Found]:
     expected = np.where(minus < 0, columns, columns**2 / 2) * _chance(abs(f[:, -1] - centre) / reach)
     kept = (spread < ALIKE * reach) & (distance > APART * reach) & (expected < CHANCE)
     moving = abs(_median(f[:, -3:-1] - f[:, -1:])).max(axis=0) >= SETTLED * reach
-    if must_settle:  # or else a clock would be a goal, and so would the way that a gait covers
-        kept &= converges | ~moving
+    if ended_by != "task":  # or else a clock would be a goal, and so would the way that a gait covers
+        line = np.linspace(f[:, 0], f[:, -1], MOMENTS, axis=1)
+        steady = _median(abs(f - line).max(axis=1)) < SLACK * reach
+        kept &= converges | ~(moving & (steady | (ended_by == "clock")))
     if _poisson_tail(expected[kept]) > SIGNIFICANCE:
         return []
-    whole = (f % 1 == 0).all(axis=(0, 1)) & (SLACK * reach < 2)  # the next cell of a grid is not the goal
+    # The next cell of a grid is not the goal, and a lone whole number is a state's name.
+    whole = (f % 1 == 0).all(axis=(0, 1)) & ((SLACK * reach < 2) | (courses.shape[2] == 1))
     tolerance = SPREADS * spread + np.where(whole, 0.5, SLACK * reach)
     order = np.lexsort((spread / reach, (minus < 0) | ~still[minus]))
     terms = map(Term, *(each.tolist() for each in (plus, minus, centre, tolerance, moving)))

@@ -10,6 +10,7 @@ from psistar.demos.record import Demos
 FEWEST_ROWS, MAX_ROWS, MAX_VALUES = 100, 1000, 50_000
 COPY = 0.1
 """An action is a copy if it differs from a column by less than this share of that column's step."""
+COMMON = 0.05
 SIGNIFICANT = 3.0
 """Standard errors."""
 
@@ -48,7 +49,7 @@ def closest_columns(actions: np.ndarray, states: np.ndarray) -> tuple[np.ndarray
 
 def _independent(states: np.ndarray, actions: np.ndarray, later: np.ndarray) -> bool:
     """No action is correlated with a column, with the next action, or with that of the nearest state."""
-    x, y, following = map(_standard, (states, actions, later))
+    x, y, following = map(_standard, (states, *np.split(_with_indicators(np.r_[actions, later]), 2)))
     if not x.any() or ((actions == np.median(actions, axis=0)).mean(axis=0) > 0.8).all():  # too few to tell
         return False
     apart = (x**2).sum(axis=1) - 2 * x @ x.T
@@ -58,6 +59,15 @@ def _independent(states: np.ndarray, actions: np.ndarray, later: np.ndarray) -> 
     scores = np.r_[abs(x.T @ y).ravel(), neighbours, (y * following).sum(axis=0)] / np.sqrt(len(x))
     # The largest of n standard normal scores is about √(2 log n) by chance.
     return bool(scores.max() < np.sqrt(SIGNIFICANT**2 + 2 * np.log(len(scores))))
+
+
+def _with_indicators(actions: np.ndarray) -> np.ndarray:
+    """The numbers of choices mean nothing, so each common one gets a column of its own too."""
+    values = [np.unique(column, return_counts=True) for column in actions.T]
+    common = [choices[counts > COMMON * len(actions)] for choices, counts in values]
+    return np.hstack(
+        [actions, *(column[:, None] == each for column, each in zip(actions.T, common, strict=True))]
+    )
 
 
 def _standard(matrix: np.ndarray) -> np.ndarray:

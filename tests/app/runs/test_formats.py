@@ -27,6 +27,7 @@ def test_there_is_a_run_of_each_format():
 def test_a_stored_run_is_whole(tmp_path, name):
     folder = shutil.copytree(STORED / name, tmp_path / "run")
     actions, before = json.loads((folder / "actions.json").read_text()), ps.load_run(folder)
+    assert before.outcome.match in ("close", "rough", "poor")
     np.testing.assert_allclose(ps.load_policy(folder / "policy.safetensors")(PLACES), actions, atol=1e-5)
     session = onnxruntime.InferenceSession(ps.export_onnx(folder, tmp_path / "policy.onnx"))
     np.testing.assert_allclose(session.run(None, {"observation": PLACES})[0], actions, atol=1e-5)
@@ -52,3 +53,6 @@ def test_a_stored_run_is_whole(tmp_path, name):
         resumed = ps.resume(folder, steps=before.steps + 1000)
         assert resumed.metrics[: len(before.metrics)] == before.metrics != resumed.metrics
         assert resumed.settings["cloning"]["settings"]["teacher"] == (name != "format-1")
+        assert (ps.load_goal(folder) is not None) == (name == "format-4")
+        if name == "format-4":
+            assert "GAIL added nothing" in str(resumed.outcome)

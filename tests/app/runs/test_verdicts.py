@@ -3,6 +3,7 @@
 import dataclasses
 import json
 
+import gymnasium as gym
 import numpy as np
 import probes
 import pytest
@@ -66,9 +67,22 @@ def test_a_poor_clone_is_not_told_to_train_for_longer():
     assert "longer" not in str(outcome)
 
 
-def test_selecting_by_a_success_that_the_task_lacks_is_refused():
+def test_selecting_by_a_success_that_the_task_lacks_is_refused(tmp_path):
     with pytest.raises(ps.InputError, match="is_success"):
-        ps.imitate(GOOD, ENV, env_kwargs={"key": None}, cloning=False, select_by="success", steps=1000)
+        ps.imitate(GOOD, ENV, env_kwargs={"key": None}, select_by="success", out=tmp_path / "run")
+    assert not (tmp_path / "run" / "settings.json").exists()
+
+
+def test_eval_judges_as_the_run_did_a_policy_that_stops_just_short_of_terminating(
+    tmp_path, capsys, monkeypatch
+):
+    demos = ps.Demos.from_episodes(ps.record(probes.reach, gym.make(ENV, ends=True), 30).each_episode())
+    ps.imitate(demos, ENV, env_kwargs={"ends": True}, method=BRIEF, out=tmp_path)
+    monkeypatch.setattr(
+        "psistar.app.runs.scoring.load_policy", lambda *_, **__: lambda seen: probes.reach(seen, -0.16)
+    )
+    main(["eval", str(tmp_path), "--json"])
+    assert json.loads(capsys.readouterr().out)["goal_rate"] == 0
 
 
 def test_with_no_task_the_error_is_on_held_out_episodes_and_on_other_files(tmp_path, capsys):

@@ -184,6 +184,14 @@ def test_settings_are_ranked_by_distance_alone_and_only_against_the_same_data():
     ]
 
 
+def test_the_goal_rate_ranks_before_the_distance_and_the_tasks_success_is_only_shown():
+    grid = cells({"demos": "a", "steps": [1, 2]}, Path())
+    names = ("distance", "goal_rate", "success_rate")
+    figures = [dict(zip(names, each, strict=True)) for each in ((0.01, 0.2, 1.0), (0.3, 0.9, 0.0))]
+    header, first, _ = as_table(rank(grid, {c.name: f for c, f in zip(grid, figures, strict=True)}))
+    assert (first[1], header[-1], first[-1]) == ("steps=2", "Success*, mean", "0.00")
+
+
 def test_the_reports_ranking_hides_the_tasks_arguments_but_for_numbers():
     grid = cells({"demos": "d", "env_kwargs": {"key": ["a-secret", 5]}}, Path())
     assert [row[1] for row in as_table(rank(grid, {}), Secrets().shown)[1:]] == [

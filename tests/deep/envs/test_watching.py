@@ -40,6 +40,8 @@ def test_unmarked_ends_are_terminations_where_the_task_terminates_there():
 def test_terminals_at_a_limit_that_the_task_keeps_to_itself_are_truncations():
     demos = ps.Demos(np.tile(np.arange(7.0), 2), np.zeros(14), terminals=np.arange(14) % 7 == 6)
     assert ends_of(settled(demos, probes.Counter, limit=7)) == {"TRUNCATED"}
+    declared = watch(task := Task(probes.Counter, {"limit": 7}), demos).settle(demos, task, declared=True)
+    assert ends_of(declared) == {"TERMINATED"}
 
 
 @pytest.mark.parametrize(

@@ -75,6 +75,18 @@ def test_what_a_run_selects_by_decides_which_policy_it_keeps(by, kept):
     assert selector.best_policy is policies[kept]
 
 
+def test_a_policy_is_no_match_while_it_misses_the_goal_or_is_unlike_the_expert():
+    def matches(demonstrated=1.0, estimate=0.0, **rates):
+        return (
+            ps.Selection().gap(ps.Evaluation(64, 30, 0, estimate=estimate, **rates), demonstrated) < MATCHED
+        )
+
+    assert [matches(), matches(goal_rate=1.0), matches(0.8, goal_rate=0.8)] == [True] * 3
+    assert [matches(estimate=0.1), matches(goal_rate=0.8), matches(estimate=0.1, goal_rate=1.0)] == [
+        False
+    ] * 3
+
+
 def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():
     def reason(gap, waited, confirmed=True):
         return ps.Stopping().reason(Standing(gap, 0.0, confirmed, False, 0), Mark(), waited, 5000)

@@ -43,7 +43,16 @@ def test_the_verdict_follows_the_true_rate_of_success(demos, successes, match):
 
 def test_a_few_lucky_episodes_are_no_close_match():
     evaluator = evaluator_of(WHOLE)
-    assert evaluator.match(evaluator(played(4, 0))) == "rough"
+    assert evaluator.match(found := evaluator(played(4, 0))) == "rough"
+    assert "too few episodes" in of_episodes(found, "rough", WHOLE)
+
+
+def test_a_goal_from_few_episodes_needs_likeness_too_and_a_gait_must_not_fall():
+    unlike = Evaluation(50, 30, 0, estimate=0.05, goal_rate=1.0)
+    assert [evaluator_of(WHOLE.thin(count)).match(unlike) for count in (4, 5)] == ["rough", "close"]
+    gait = Evaluator(Problem.of(probes.corridor_demos(), Task("Corridor-v0")))
+    falling = (Evaluation(8, 29, 0, estimate=0.01, fall_rate=falls / 8) for falls in (1, 3))
+    assert list(map(gait.match, falling)) == ["close", "rough"]
 
 
 def test_the_tasks_reward_and_success_play_no_part():

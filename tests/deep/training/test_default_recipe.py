@@ -40,6 +40,7 @@ def test_a_poor_clone_gets_better(run):
     assert clone["episode_length"] < probes.LIMIT
     assert last["distance"] < 0.3
     assert np.abs(ps.record(run.policy, ENV, 10).observations).max() < 2 * TOP
+    assert f"Before GAIL, the clone was at a distance of {clone['distance']:.3f}" in str(run.outcome)
 
 
 def test_the_cloning_term_stays_on_and_holds_the_policy_near_the_demonstrations(run):

@@ -37,6 +37,14 @@ def test_the_same_settings_stay_alive_and_finish_fast(learner, env):
     assert lengths[1] < 6.5
 
 
+def test_bare_pairs_of_an_expert_who_terminates_do_not_teach_it_to_linger():
+    whole = probes.corridor_demos(probes.finish_fast)
+    policy = last_policy(
+        ps.Demos(whole.observations, whole.actions), "Corridor-v0", 12_000, learner=SMALL_SAC
+    )
+    assert probes.mean_length(policy, "Corridor-v0") < 6.5
+
+
 def test_observations_alone_are_enough():
     demos = dataclasses.replace(probes.corridor_demos(), actions=None)
     policy = last_policy(demos, "Corridor-v0", 12_000, state_only=True, learner=SMALL_SAC)

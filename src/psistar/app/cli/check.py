@@ -44,7 +44,7 @@ def main(
         return
     with open_task(env, env_kwargs) as task:
         try:
-            fitted = as_used(watch(task, held).settle(held, task))
+            fitted = as_used(watch(task, held).settle(held, task, bool(source.ends)))
         except InputError as error:
             _show(demos, as_used(held), [])
             raise InputError(f"{demos} does not fit {env}. {error}") from error

@@ -40,7 +40,7 @@ def main(
     # Minari declares spaces, so it uses a task that the file names. Other formats need none.
     if env := env or (None if out.suffix else held.env_id):
         with open_task(env, env_kwargs) as task:
-            held = watch(task, held).settle(held, task)
+            held = watch(task, held).settle(held, task, bool(source.ends))
         held = replace(held, env_id=None if env_kwargs else registered(env))
         spaces = task.observation_space, task.action_space
     held = source.thin(held, seed)

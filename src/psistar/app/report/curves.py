@@ -23,7 +23,7 @@ PROGRESS = {
         "Occupancy distance",
         "From the demonstrations; lower is better. A star is the saved policy, on new episodes.",
     ),
-    "task_return": ("Task return", "The task's own reward. It played no part in imitation."),
+    "task_return": ("Task return", "The task's own reward. By default it plays no part in imitation."),
     "success_rate": ("Task success", "The share of episodes that the task itself calls a success."),
     "episode_length": ("Episode length", "Steps per episode, in each evaluation."),
 }

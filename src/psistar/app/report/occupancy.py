@@ -18,7 +18,6 @@ from psistar.app.runs.folder import read_policy
 from psistar.deep.core.array_spec import ArraySpec
 from psistar.deep.policies.serialization import scales_of
 from psistar.demos import Demos, leaves
-from psistar.demos.arrays import BARE
 from psistar.errors import InputError
 
 MAX_ROWS, MAX_VALUES = 4000, 5_000_000
@@ -100,7 +99,7 @@ def _occupancy(run: Record) -> Occupancy:
     ]
 
     if run.demos.actions is not None:
-        columns += _columns(scaler.spec, [actions for _, actions in samples], ())
+        columns += _columns(scaler.spec, [actions for _, actions in samples], run.demos.action_columns)
     shown = sorted(columns, key=lambda column: -column.difference)[:MAX_COLUMNS]
     averages = [
         Picture(f"{name}'s average {leaf.path}", _average_image(leaf, sample[leaf.path]))
@@ -138,7 +137,7 @@ def _some_rows(total: int, most: int) -> np.ndarray:
 
 def _columns(leaf: ArraySpec, sides: list[np.ndarray], names: tuple[str, ...]) -> list[Column]:
     count = math.prod(leaf.shape)
-    if len(names) != count or leaf.path != BARE:
+    if len(names) != count:
         names = tuple(leaf.path + (str(list(index)) if count > 1 else "") for index in np.ndindex(leaf.shape))
     tables = [side.reshape(-1, count).astype(float) for side in sides]
     return [

@@ -13,6 +13,7 @@ from psistar.app.runs.loading import load_goal, load_policy
 from psistar.app.runs.settings import Stored
 from psistar.deep.core.array_spec import ArraySpec
 from psistar.deep.data.problem import Problem
+from psistar.deep.envs.watching import watch
 from psistar.deep.evaluation.evaluate import EVALUATION_SEED, Returns, play_task
 from psistar.deep.evaluation.evaluation import Evaluation, Evaluator, Match
 from psistar.deep.evaluation.offline import ActionErrors, action_errors
@@ -61,10 +62,12 @@ def score_run(
         played = play_task(policy, task, episodes, seed)
         if not stored.folder.demos.exists():
             return Score(Returns.of(played))
-        if (endings := stored.endings) and env is None and not env_kwargs:
-            task.step_limit = endings.step_limit
-        problem = Problem.of(task.conform(read_demos(stored.folder.demos)), task)
-    evaluator = Evaluator(replace(problem, goal=load_goal(run)))
+        demos = read_demos(stored.folder.demos)
+        if (endings := stored.endings) is None or env or env_kwargs:
+            endings = watch(task, demos)
+        task.step_limit = endings.step_limit
+        problem = Problem.of(demos, task)
+    evaluator = Evaluator(replace(problem, endings=endings, goal=load_goal(run)))
     found = evaluator([episode.cut(evaluator.horizon) for episode in played])
     return Score(Returns.of(played), found, evaluator.match(found), problem.demos)
 

@@ -18,6 +18,7 @@ HEADLINES = {
     "poor": "The match is poor",
     None: "The policy is unchecked on new episodes. On those that chose it",
 }
+TOO_FEW = "The match is at least rough, and too few episodes were played to say more"
 FAILING, SHORTFALL = 0.6, 0.3
 """A success rate under the first, or a return that falls short by the second share, contradicts a match."""
 NO_BETTER = 0.95
@@ -34,8 +35,11 @@ def of_run(training: Training, found: Evaluation, match: Match | None) -> str:
         return f"The saved policy returned {found.task_return:,.1f} in its evaluation{success}."
     lines = [of_episodes(found, match, demos)]
     lines.append(goal.summary if goal else f"{why_no_goal(demos)} So likeness is all that was measured.")
+    if training.selector.evaluator.doubts_goal:
+        lines[-1] += " From so few episodes, that may be a mere habit."
     lines += _by_the_task(training, found, demos)
-    lines += filter(None, [_gain(training, found), _advice(training) if match in ("rough", "poor") else ""])
+    advice = "`psistar eval --episodes 50` plays more." if _too_few(found, match) else _advice(training)
+    lines += filter(None, [_gain(training, found), advice if match in ("rough", "poor") else ""])
     return "\n".join(lines)
 
 
@@ -57,12 +61,17 @@ def of_episodes(found: Evaluation, match: Match | None, demos: Demos) -> str:
     if dispute := disagreement(found, match, demos):
         seeming = "looks right" if match == "close" else "looks wrong"
         return f"The measures disagree. {dispute} Yet by the demonstrations it {seeming}: {measured}."
-    return f"{HEADLINES[match]}: {measured}."
+    return f"{TOO_FEW if _too_few(found, match) else HEADLINES[match]}: {measured}."
+
+
+def _too_few(found: Evaluation, match: Match | None) -> bool:
+    """Not even the expert could have been called close."""
+    return match == "rough" and found.goal_rate == 1 and interval(1, found.episodes)[0] < CLOSE_SHARE
 
 
 def _by_the_task(training: Training, found: Evaluation, demos: Demos) -> list[str]:
     chose, horizon = training.spec.selection.by in ("success", "return"), training.selector.horizon
-    role = "which chose the policy" if chose else "which played no part"
+    role = "which chose the policy" if chose and training.stopped != "cloned" else "which played no part"
     facts = [] if found.success_rate is None else [f"success in {_count(found.success_rate, found)}"]
     if math.isfinite(found.task_return):
         recorded = demos.recorded_return

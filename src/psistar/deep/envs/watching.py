@@ -37,9 +37,11 @@ class Endings(NamedTuple):
     """It terminates, in episodes that are unlike the demonstrations."""
     steps: int = 0
 
-    def settle(self, demos: Demos, task: Task) -> Demos:
-        """The demonstrations fitted to the task, with the ends that the file leaves open."""
+    def settle(self, demos: Demos, task: Task, declared: bool = False) -> Demos:
+        """The demonstrations fitted to the task, with their ends settled unless the user `declared` them."""
         task.step_limit = self.step_limit
+        if declared:
+            return conform(demos, task.observation_space, task.action_space, None)
         demos = task.conform(demos)
         episodes = demos.episodes
         if episodes is None or not (unsaid := (episodes.ends == End.UNKNOWN) & episodes.whole).any():
@@ -75,7 +77,7 @@ def watch(task: Task, demos: Demos, steps: float = math.inf, seconds: float = ma
         return ((as_columns(observations, observed, rows) - mean) / scale).astype(np.float32)
 
     shown = standard(observed, rows)
-    act = _at_random(task.action_space) if demos.actions is None else _nearest(shown, demos.actions[rows])
+    act = at_random(task.action_space) if demos.actions is None else _nearest(shown, demos.actions[rows])
     longest = int(demos.episodes.steps.max()) if demos.episodes else 0
     length = min(max(task.step_limit or ENOUGH_STEPS, longest) + 1, MAX_STEPS // CONFIRMATIONS)
     envs, deadline, trials = task.trial_envs(length + 1), time.monotonic() + seconds, []
@@ -85,10 +87,8 @@ def watch(task: Task, demos: Demos, steps: float = math.inf, seconds: float = ma
 
     for wave in _waves(envs, standard, act, length, in_budget):
         trials += wave
-        limit, sure = _limit(trials, task.step_limit)
-        if (sure and (envs.steps >= ENOUGH_STEPS or len(trials) >= MAX_EPISODES)) or len(
-            trials
-        ) > MAX_EPISODES:
+        sure = _limit(trials, task.step_limit)[1]
+        if len(trials) >= MAX_EPISODES or (sure and envs.steps >= ENOUGH_STEPS):
             break
     limit = _limit(trials, task.step_limit)[0]
     if not (terminated := [trial.states for trial in trials if trial.end == End.TERMINATED]):
@@ -169,7 +169,7 @@ def _nearest(states: np.ndarray, actions: np.ndarray) -> Callable[[np.ndarray], 
     return act
 
 
-def _at_random(space: gym.Space) -> Callable[[np.ndarray], np.ndarray]:
+def at_random(space: gym.Space) -> Callable[[np.ndarray], np.ndarray]:
     if isinstance(space := copy.deepcopy(space), gym.spaces.Box):  # loose bounds must not wreck a simulator
         middle = np.clip(0, space.low, space.high).astype(float)
         low, high = np.maximum(space.low, middle - 1), np.minimum(space.high, middle + 1)

@@ -13,6 +13,7 @@ from psistar.demos import End
 from psistar.demos.arrays import count
 from psistar.demos.columns import spread_rows
 from psistar.demos.goal import Goal
+from psistar.demos.goal_inference import ENOUGH_EPISODES
 
 Match = Literal["close", "rough", "poor"]
 
@@ -62,8 +63,10 @@ class Evaluator:
         self.distance = OccupancyDistance(demos, problem) if demos else None
         self.horizon = self.distance.horizon if self.distance else problem.limit
         """The most steps of an episode that count."""
+        self.doubts_goal = False
         if self.goal and demos and (episodes := demos.episodes):
             self.horizon = min(problem.limit, PATIENCE * int(episodes.steps.max()))
+            self.doubts_goal = len(episodes) < ENOUGH_EPISODES
             self._terminates = bool((episodes.ends == End.TERMINATED).mean() > 0.5)
             self._seen_to_terminate = bool(problem.endings and problem.endings.terminates_there)
             sample = demos.each_episode(spread_rows(len(episodes), 64))
@@ -103,4 +106,5 @@ class Evaluator:
         low, high = (bound / self.goal.demonstrated for bound in interval(found.goal_rate, found.episodes))
         if found.goal_rate < POOR_SHARE * self.goal.demonstrated and high < CLOSE_SHARE:
             return "poor"
-        return "close" if low >= CLOSE_SHARE and found.distance - found.noise < POOR else "rough"
+        alike = found.distance < CLOSE if self.doubts_goal else found.distance - found.noise < POOR
+        return "close" if low >= CLOSE_SHARE and alike else "rough"

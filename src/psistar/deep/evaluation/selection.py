@@ -13,17 +13,16 @@ from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, play
 from psistar.deep.envs.vector import Observations, new_seeds
-from psistar.deep.evaluation.distance import POOR
+from psistar.deep.evaluation.distance import CLOSE, POOR
 from psistar.deep.evaluation.evaluation import Evaluation, Evaluator
 from psistar.deep.evaluation.stopping import Standing
 from psistar.deep.policies.policy import Policy
-from psistar.errors import InputError
 
 SelectBy = Literal["demonstrations", "likeness", "success", "return"]
 
 STAGES, CONFIRMING = (1 / 4, 1 / 2, 1, 2), 3
-"""Shares of the episodes after which an evaluation may end. The last stage only confirms a match."""
-HOPELESS = 3 * POOR
+"""Shares of the episodes after which an evaluation may end. The last stage only confirms a close one."""
+CONFIRMED, HOPELESS = CLOSE, 3 * POOR
 USUAL_HORIZON, MAX_MULTIPLE = 1000, 8
 """Tasks with shorter episodes get that many times more of them."""
 LIKENESS = 0.01
@@ -37,7 +36,7 @@ class Selection(Settings):
     by: SelectBy = "demonstrations"
     """Their goal, falls and likeness; the last two alone; or the task's own success or return."""
     episodes: Count = 8
-    """Episodes for a policy that may be the best, and twice as many for a match. Short tasks get more."""
+    """Episodes for a policy that may be the best, and twice as many if it is close. Short tasks get more."""
     verdict_episodes: Count | None = None
     """New episodes for the verdict. By default 50 where there is a goal, and else as many as above."""
 
@@ -66,9 +65,7 @@ class Selection(Settings):
         return self.by != "return" and not self._rate(found) and (found.estimate or 0) >= HOPELESS
 
     def _rate(self, found: Evaluation) -> float | None:
-        if self.by == "success" and found.success_rate is None:
-            raise InputError('the task\'s info has no "success" or "is_success". Leave out --select-by.')
-        return {"demonstrations": found.goal_rate, "success": found.success_rate}.get(self.by)
+        return {"demonstrations": found.goal_rate, "success": found.success_rate or 0.0}.get(self.by)
 
 
 class OutOfTime(Exception):
@@ -79,8 +76,12 @@ class PolicySelector:
     """It spends few episodes on a policy that cannot be the best, and judges the best on new ones."""
 
     def __init__(self, problem: Problem, selection: Selection, matched: float, seed: int) -> None:
-        """A cost under `matched` is confirmed by more episodes."""
-        self.evaluator, self.selection, self._matched = Evaluator(problem), selection, matched
+        """A gap that is small, or under `matched`, is confirmed by more episodes: it may end the run."""
+        self.evaluator, self.selection, self._confirmed = (
+            Evaluator(problem),
+            selection,
+            max(matched, CONFIRMED),
+        )
         self.horizon, self._playable = self.evaluator.horizon, problem.task.playable
         self._rng, self._envs = np.random.default_rng([seed, 1]), problem.task.envs(4, self.horizon)
         # Every member of a vector env steps, so its episodes come in whole waves.
@@ -132,7 +133,7 @@ class PolicySelector:
             # An evaluation that was cut short displaces no policy that was seen for much longer.
             trusted = 2 * len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
             if stage == CONFIRMING - 1:
-                promising = cost < to_beat and self._gap(found) < self._matched
+                promising = cost < to_beat and self._gap(found) < self._confirmed
             else:
                 promising = cost - self.selection.luck(found) < to_beat and not self.selection.hopeless(found)
             if len(episodes) < wanted or not promising:

@@ -3,9 +3,12 @@
 import math
 from dataclasses import replace
 
-from psistar.deep.data.problem import Problem
+import numpy as np
+
+from psistar.deep.data.problem import DEFAULT_LIMIT, Problem
+from psistar.deep.envs.episodes import play, success_rate
 from psistar.deep.envs.task import NoTask, Task
-from psistar.deep.envs.watching import Endings, watch
+from psistar.deep.envs.watching import Endings, at_random, watch
 from psistar.deep.policies.scaling import fit_action_scaler
 from psistar.deep.rewards.saved import LearnedReward
 from psistar.deep.training.presets import name_of
@@ -38,12 +41,27 @@ def endings_of(spec: RunSpec, demos: Demos, task: Task | None) -> Endings | None
             "Record whole episodes, or use --method gail, which needs none."
         )
     steps, seconds = (WATCHING * (most or math.inf) for most in (spec.steps, spec.seconds))
-    return watch(task, demos, steps, seconds) if task else None
+    if task is None:
+        return None
+    endings = watch(task, demos, steps, seconds)
+    if needs.task and spec.selection.by == "success":
+        return endings._replace(
+            steps=endings.steps + _require_success(task, endings.step_limit or DEFAULT_LIMIT)
+        )
+    return endings
+
+
+def _require_success(task: Task, limit: int) -> int:
+    """The steps of one episode, since a task may say it only at the end."""
+    envs, act = task.trial_envs(limit), at_random(task.action_space)
+    if success_rate(play(lambda _: act(np.zeros(envs.count)), envs, [0], limit)) is None:
+        raise InputError('the task\'s info has no "success" or "is_success". Leave out --select-by.')
+    return envs.steps
 
 
 def demos_as_used(spec: RunSpec, demos: Demos, task: Task | None, endings: Endings | None) -> Demos:
     if task and endings:  # before thinning, since the step limit can reveal where episodes end
-        demos = endings.settle(demos, task)
+        demos = endings.settle(demos, task, bool(spec.source.ends))
     return screened(
         _visible(spec, spec.source.thin(demos, spec.seed)),
         spec.keep_failed or bool(spec.source.success_column),
