@@ -26,11 +26,13 @@ TUNING = [
 CHECKED = [
     *("door-open", "button-press-topdown", "window-close", "shelf-place"),
     *("coffee-push", "plate-slide", "box-close", "soccer"),
-]
-"""No constant was fitted to these, but the rule for fewer than five demonstrations came from soccer."""
-UNSEEN = [
     *("reach", "faucet-open", "handle-pull", "bin-picking"),
     *("stick-push", "lever-pull", "dial-turn", "pick-out-of-hole"),
+]
+"""Their failures were looked at, and led to changes. Those of the next were not."""
+UNSEEN = [
+    *("push-wall", "pick-place-wall", "coffee-pull", "drawer-close"),
+    *("window-open", "disassemble", "hand-insert", "peg-unplug-side"),
 ]
 GOAL_RUNS: dict[str, dict[str, Any]] = {
     "bc-3": {"method": "bc", "episodes": 3},

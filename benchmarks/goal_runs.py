@@ -12,7 +12,7 @@ from verdicts import Judged, picked, print_verdicts
 import psistar as ps
 from psistar.demos.goal_inference import failed_episodes, infer_goal
 
-BUDGET = "--steps 60000 --stop-early"
+BUDGET = "--steps 40000 --stop-early"
 
 
 def recording(name: str, cut: bool = False) -> Path:

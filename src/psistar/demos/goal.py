@@ -13,7 +13,7 @@ from psistar.demos.columns import as_columns
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
-MAX_DEVIATION = 5.0
+MAX_DEVIATION = 3.0
 """Tolerances that one term can count for."""
 IN_SUMMARY = 3
 
@@ -26,7 +26,7 @@ class Term(NamedTuple):
     centre: float
     tolerance: float
     awaited: bool = False
-    """It was still closing in when the recordings stopped, so it is what they were stopped for."""
+    """It was still closing in on a fixed place, so it is what the recordings were stopped for."""
 
     def words(self, names: tuple[str, ...], verb: str) -> str:
         quantity = names[self.plus] + ("" if self.minus < 0 else f" − {names[self.minus]}")

@@ -21,6 +21,8 @@ TIGHTER = 3.0
 """A difference ends this many times more alike than either column, as does a term that converges."""
 CHANCE, SIGNIFICANCE = 1.0, 0.02
 """How many terms may be expected by chance, and how likely all of them together may be."""
+NEAR = 0.2
+"""Of its columns' range: the least reach of a difference."""
 SETTLED = 0.04
 """Of its reach: how far a term may still move in the last tenth of the time."""
 MOMENTS = 21
@@ -60,6 +62,9 @@ def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] =
     columns = np.count_nonzero(np.ptp(courses, axis=(0, 1)))
     expected = np.where(minus < 0, columns, columns**2 / 2) * _chance(abs(f[:, -1] - centre) / reach)
     kept = (spread < ALIKE * reach) & (distance > APART * reach) & (expected < CHANCE)
+    # Two columns that are always near each other, as a position and its last value are, achieve nothing.
+    ranges = np.r_[np.ptp(courses, axis=(0, 1)), 0]
+    kept &= reach > NEAR * np.minimum(ranges[plus], ranges[minus])
     moving = abs(_median(f[:, -3:-1] - f[:, -1:])).max(axis=0) >= SETTLED * reach
     if ended_by != "task":  # or else a clock would be a goal, and so would the way that a gait covers
         line = np.linspace(f[:, 0], f[:, -1], MOMENTS, axis=1)
@@ -71,7 +76,7 @@ def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] =
     whole = (f % 1 == 0).all(axis=(0, 1)) & ((SLACK * reach < 2) | (courses.shape[2] == 1))
     tolerance = SPREADS * spread + np.where(whole, 0.5, SLACK * reach)
     order = np.lexsort((spread / reach, (minus < 0) | ~still[minus]))
-    terms = map(Term, *(each.tolist() for each in (plus, minus, centre, tolerance, moving)))
+    terms = map(Term, *(each.tolist() for each in (plus, minus, centre, tolerance, moving & still[minus])))
     found = list(map(Found, terms, spread.tolist(), reach.tolist(), converges.tolist()))
     return [found[index] for index in order[kept[order]][:MAX_TERMS]]
 

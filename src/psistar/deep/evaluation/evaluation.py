@@ -17,7 +17,7 @@ from psistar.demos.goal_inference import ENOUGH_EPISODES
 
 Match = Literal["close", "rough", "poor"]
 
-CLOSE_SHARE, POOR_SHARE = 0.75, 0.5
+CLOSE_SHARE, POOR_SHARE = 0.8, 0.5
 """Of the demonstrations' own goal rate."""
 Z = 1.645
 """Intervals hold 90%."""
@@ -106,5 +106,7 @@ class Evaluator:
         low, high = (bound / self.goal.demonstrated for bound in interval(found.goal_rate, found.episodes))
         if found.goal_rate < POOR_SHARE * self.goal.demonstrated and high < CLOSE_SHARE:
             return "poor"
-        alike = found.distance < CLOSE if self.doubts_goal else found.distance - found.noise < POOR
+        alike = found.distance - found.noise < POOR
+        if self.doubts_goal:  # then likeness must be shown, and not only excused
+            alike = found.distance < CLOSE and found.noise < POOR
         return "close" if low >= CLOSE_SHARE and alike else "rough"
