@@ -72,7 +72,7 @@ def test_what_a_recording_was_stopped_for_is_not_outvoted_by_what_had_long_settl
     demos = demos_of([states[start:] for states, start in zip(with_habits(ten()), [0, 1] * 5, strict=True)])
     goal = infer_goal(demos)
     assert all(map(goal, with_habits(ten(seed=1))))
-    assert not any(map(goal, with_habits(ten(seed=1, share=0.6))))
+    assert not any(map(goal, with_habits(ten(seed=1, share=0.5))))
 
 
 def gait(rng):

@@ -15,6 +15,8 @@ from psistar.errors import InputError
 
 MAX_DEVIATION = 3.0
 """Tolerances that one term can count for."""
+AWAITED = 1.5
+"""Tolerances by which the awaited terms may miss, whatever the others do."""
 IN_SUMMARY = 3
 
 
@@ -63,9 +65,9 @@ def size(deviations: np.ndarray) -> np.ndarray:
 
 
 def gap(states: np.ndarray, condition: Condition) -> np.ndarray:
-    """A condition holds where this is at most 1. No other terms make up for the awaited ones."""
+    """A condition holds where this is at most 1."""
     off, awaited = deviations(states, condition), np.array([term.awaited for term in condition])
-    return np.maximum(size(off), size(off[..., awaited])) if awaited.any() else size(off)
+    return np.maximum(size(off), size(off[..., awaited]) / AWAITED) if awaited.any() else size(off)
 
 
 @dataclass(frozen=True, repr=False)

@@ -17,7 +17,7 @@ from psistar.demos.record import Demos
 FEWEST_EPISODES, ENOUGH_EPISODES = 3, 5
 """With fewer than enough, a goal may be a mere habit, and a failure cannot be told."""
 SAMPLED_EPISODES, MAX_VALUES = (8, 64), 20_000_000
-CLEARLY = 2.0
+CLEARLY = 1.5
 """Tolerances by which an episode clearly misses."""
 COMMON = 0.3
 """An end that this share of the episodes have is a goal, even if it lies on the way to the others'."""

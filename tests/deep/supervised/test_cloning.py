@@ -1,7 +1,9 @@
 import numpy as np
+import probes
 import pytest
 
 import psistar as ps
+from psistar.deep.supervised.augmentation import augmentable
 
 
 def test_cloning_recovers_a_controller_from_columns_of_very_different_scale():
@@ -36,3 +38,12 @@ def test_a_policy_refuses_an_observation_of_the_wrong_shape():
     assert policy([0, 1, 0]) == 1
     with pytest.raises(ps.InputError, match=r"shape \(4,\).*\(3,\)"):
         policy(np.zeros(4))
+
+
+def test_episodes_that_stop_at_their_goal_are_cloned_without_synthetic_pairs():
+    whole = ps.record(probes.reach, "Reach-v0", 10)
+    cut = probes.hand_stopped(whole, [each.argmax() + 2 for each in whole.rewards.reshape(10, -1)])
+    assert [augmentable(ps.prepare(each, "Reach-v0", method="bc").problem) for each in (whole, cut)] == [
+        True,
+        False,
+    ]

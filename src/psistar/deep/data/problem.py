@@ -37,6 +37,8 @@ class Problem:
     endings: Endings | None = None
     """None if the task was not watched."""
     goal: Goal | None = None
+    stops_at_goal: bool = False
+    """The demonstrations hold every step up to their goal, and end there."""
 
     @classmethod
     def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> "Problem":

@@ -19,7 +19,8 @@ REACH = 0.6
 def augmentable(problem: Problem) -> bool:
     no_images = all(spec.kind != "image" for spec in problem.normalizer.specs)
     small = problem.expert.capacity <= MAX_ROWS and len(problem.normalizer.mean) <= MAX_COLUMNS
-    return problem.actions.spec.kind == "real" and no_images and small
+    # Episodes that stop at their goal are few rows, but not sparse ones, and smoothing blurs their arrival.
+    return problem.actions.spec.kind == "real" and no_images and small and not problem.stops_at_goal
 
 
 def augmented(expert: Buffer, rng: np.random.Generator) -> tuple[Buffer, float]:

@@ -78,7 +78,9 @@ def imitation_problem(
     needs, task = spec.whole_method().needs, task or NoTask(*infer_spaces(demos))
     task.step_limit = endings and endings.step_limit
     problem = Problem.of(demos, task, needs.successors, needs.whole_action_range)
-    return replace(problem, endings=endings, goal=goal, steps=endings.steps if endings else 0)
+    episodes, steps = demos.episodes, endings.steps if endings else 0
+    stops = bool(goal and episodes and not episodes.thinned and episodes.steps.min() < episodes.steps.max())
+    return replace(problem, endings=endings, goal=goal, stops_at_goal=stops, steps=steps)
 
 
 def reinforcement_problem(spec: RunSpec, reward: LearnedReward | None, task: Task) -> Problem:
