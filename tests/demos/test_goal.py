@@ -111,6 +111,20 @@ def test_a_goal_is_found_among_two_thousand_columns():
     assert {(term.plus, term.minus) for term in goal.ends[0]} >= {(1996, 1998), (1997, 1999)}
 
 
+def test_columns_that_end_alike_by_chance_are_left_out():
+    rng = np.random.default_rng(0)
+    wandering = [np.c_[states, rng.normal(size=(STEPS, 200)).cumsum(0)] for states in ten()[:6]]
+    terms = infer_goal(demos_of(wandering)).ends[0]
+    assert sum(max(term.plus, term.minus) >= 4 for term in terms) <= 1
+
+
+def test_the_speed_of_the_approach_is_no_part_of_the_goal():
+    with_last_x = [np.c_[states[1:], states[:-1, 0]] for states in ten()]
+    pairs = {(term.plus, term.minus) for term in infer_goal(demos_of(with_last_x)).ends[0]}
+    assert (0, 2) in pairs
+    assert not pairs & {(0, 4), (4, 0)}
+
+
 def test_a_rare_decisive_action_is_part_of_the_goal():
     def passing(rng, early=0):
         x, target = TIME / STEPS, rng.uniform(0.4, 0.9)
