@@ -59,11 +59,11 @@ def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] =
     centre, spread = _centre_and_spread(f[:, -1])
     distance, reach = _median(abs(f[:, 0] - centre)), _median(abs(f - centre).max(axis=1))
     converges = TIGHTER * spread < _centre_and_spread(f[:, 0])[1]
-    columns = np.count_nonzero(np.ptp(courses, axis=(0, 1)))
+    ranges = np.r_[np.ptp(courses, axis=(0, 1)), 0]
+    columns = np.count_nonzero(ranges)
     expected = np.where(minus < 0, columns, columns**2 / 2) * _chance(abs(f[:, -1] - centre) / reach)
     kept = (spread < ALIKE * reach) & (distance > APART * reach) & (expected < CHANCE)
     # Two columns that are always near each other, as a position and its last value are, achieve nothing.
-    ranges = np.r_[np.ptp(courses, axis=(0, 1)), 0]
     kept &= reach > NEAR * np.minimum(ranges[plus], ranges[minus])
     moving = abs(_median(f[:, -3:-1] - f[:, -1:])).max(axis=0) >= SETTLED * reach
     if ended_by != "task":  # or else a clock would be a goal, and so would the way that a gait covers

@@ -77,11 +77,8 @@ class PolicySelector:
 
     def __init__(self, problem: Problem, selection: Selection, matched: float, seed: int) -> None:
         """A gap that is small, or under `matched`, is confirmed by more episodes: it may end the run."""
-        self.evaluator, self.selection, self._confirmed = (
-            Evaluator(problem),
-            selection,
-            max(matched, CONFIRMED),
-        )
+        self.evaluator, self.selection = Evaluator(problem), selection
+        self._confirmed = max(matched, CONFIRMED)
         self.horizon, self._playable = self.evaluator.horizon, problem.task.playable
         self._rng, self._envs = np.random.default_rng([seed, 1]), problem.task.envs(4, self.horizon)
         # Every member of a vector env steps, so its episodes come in whole waves.
