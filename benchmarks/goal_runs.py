@@ -1,71 +1,137 @@
-"""Whole runs on tasks with a goal, whose reward and `info` are hidden, from cut and failed episodes too."""
+"""No flags on tasks with a goal, whose reward and `info` are hidden; from cut and failed episodes too."""
 
+import statistics
 import timeit
 from pathlib import Path
 
 import numpy as np
 from blind import goals
 from corpus import TUNING, UNSEEN
-from harness import SEEDS, Trial, derived, options, over_seeds, print_table, remembered, run_all, train
+from harness import (
+    SEEDS,
+    Trial,
+    derived,
+    listed,
+    options,
+    over_seeds,
+    print_table,
+    remembered,
+    run_all,
+    train,
+)
 from verdicts import Judged, picked, print_verdicts
 
 import psistar as ps
+from psistar.deep.policies.serialization import restored_policy
 from psistar.demos.goal_inference import failed_episodes, infer_goal
 
-BUDGET = "--steps 40000 --stop-early"
+FRESH = (
+    *("stick-pull", "push-back", "sweep", "handle-pull-side", "door-lock", "door-unlock", "reach-wall"),
+    *("button-press-wall", "plate-slide-back-side", "plate-slide-side", "faucet-close", "coffee-button"),
+)
+"""Meta-World tasks that no default was tuned or checked on."""
+SCRIPTED = [name for name in TUNING if goals()["entry"](name)[1]]
 
 
 def recording(name: str, cut: bool = False) -> Path:
+    if not goals()["entry"](name)[1]:
+        return options().data / "human" / f"{name}.npz"
     return derived(name + "-cut" * cut, lambda path: goals()["record"](name, path, cut))
 
 
-def trials(label: str, name: str, demos: Path, flags: str = "", seeds: tuple[int, ...] = (0,)) -> list[Trial]:
-    command = train(demos, "blind:make", f"--env-kwargs name={name} {BUDGET} {flags}")
-    return over_seeds(label, command, (0, 1), seeds)
+def trials(label: str, name: str, flags: str = "", cut: bool = False) -> list[Trial]:
+    command = train(recording(name, cut), "blind:make", f"--env-kwargs name={name} {flags}")
+    return over_seeds(f"{label}-{name}", command, (0, 1))
 
 
-def success(name: str, trial: Trial | None = None) -> float:
-    """On 50 episodes, of the run or else of the demonstrator."""
+def scored(name: str, trial: Trial | None = None) -> list[float]:
+    """The success rate and the mean best reward, of the run or else of the demonstrator."""
     label, run = (trial.folder.path.name, trial.folder.path) if trial else (name, None)
-    return remembered(f"success-{label}", lambda: goals()["score"](name, run))[0]
+    if not (trial or goals()["entry"](name)[1]):
+        return [1.0, 1.0]  # people count as always succeeding
+    episodes = 200 if name == "pusht" else 50
+    return remembered(f"success-{label}", lambda: goals()["score"](name, run, episodes))
 
 
-def whole_and_cut() -> None:
-    tasks = [name for name in picked(TUNING + UNSEEN) if goals()["entry"](name)[1]]
-    runs = {
-        (name, cut): trials(f"goal-{name}{'-cut' * cut}", name, recording(name, cut))[0]
-        for name in tasks
-        for cut in (False, True)
-    }
-    run_all(runs.values(), only="")
-    cells, judged = {name: [name, f"{success(name):.2f}"] for name in tasks}, []
-    for (name, cut), trial in runs.items():
-        result, truth = trial.folder.read_result(), success(name, trial)
-        rate = result["goal_rate"] or 0.0
-        cells[name] += [f"{truth:.2f}", f"{result['match']}, {rate:.2f}"]
-        judged.append((name in TUNING, Judged(cut, truth / success(name), result["match"], rate - truth)))
-    print_table(["Task", "Demonstrator", "Whole", "Its verdict", "Cut", "Its verdict"], cells.values())
-    sets = {"Tuning set": True, "Unseen": False}
-    print_verdicts({name: [each for tuned, each in judged if tuned == kind] for name, kind in sets.items()})
+def clone_success(name: str, trial: Trial) -> float:
+    """That of the race's winner, which the checkpoint keeps."""
+    best = trial.folder.read_checkpoint()
+    for part in ("algorithm", "clone", "race", "best"):
+        best = best.inner(part)
+    if trial.folder.read_result()["policy_steps"] <= max(
+        row["steps"] for row in trial.folder.read_metrics() if "candidate" in row
+    ):
+        return scored(name, trial)[0]
+    clone = restored_policy(best, None)
+    env, until = goals()["make"](name), not name.startswith("fetch")
+    episodes = (goals()["play"](env, clone.episode(), 500_000 + i, until) for i in range(50))
+    label = f"clone-{trial.folder.path.name}"
+    return remembered(label, lambda: statistics.fmean(rows[-1]["success"] for rows in episodes))
 
 
-def failed_demonstrations() -> None:
-    mixed, good = recording("fetch-mixed"), " ".join(str(i) for i in range(30) if i % 3 != 2)
-    groups = {
-        label: trials(f"mixed-{number}", "fetch", mixed, flags, SEEDS)
-        for number, (label, flags) in enumerate(
-            {
-                "as it is": "",
-                "its good episodes alone": f"--episode-list {good}",
-                "--keep-failed": "--keep-failed",
-            }.items()
+def joined(values: list[float]) -> str:
+    return ", ".join(f"{value:.2f}" for value in values)
+
+
+def finished(groups: dict[str, list[Trial]]) -> dict[str, list[Trial]]:
+    """Runs what --only names, seed by seed, and gives the trials that have ended."""
+    run_all(group[seed] for seed in SEEDS for group in groups.values())
+    done = {name: [trial for trial in group if trial.result()] for name, group in groups.items()}
+    return {name: group for name, group in done.items() if group}
+
+
+def print_runs(title: str, groups: dict[str, list[Trial]], clones: bool = True) -> None:
+    if not groups:
+        return
+    print(title)
+    rows = []
+    for name, group in groups.items():
+        found, shown = [scored(name, trial)[0] for trial in group], scored(name)[0]
+        best = f" (score {joined([scored(name, t)[1] for t in group])})" if name == "pusht" else ""
+        clone = joined([clone_success(name, trial) for trial in group]) if clones else ""
+        spent = listed(group, "steps", ",.0f", 1000), listed(group, "seconds", ".0f")
+        rows.append(
+            [
+                name,
+                f"{shown:.2f}",
+                f"**{statistics.median(found) / shown:.2f}**",
+                joined(found) + best,
+                clone,
+                *spent,
+            ]
         )
-    }
-    run_all((trial for group in groups.values() for trial in group), only="")
-    rows = (
-        [label, ", ".join(f"{success('fetch', t):.2f}" for t in group)] for label, group in groups.items()
+    print_table(
+        ["Task", "Demonstrator", "Median's share", "Success", "The clone", "Steps (thousands)", "Seconds"],
+        rows,
     )
-    print_table(["fetch-mixed", "Success"], rows)
+
+
+def judged(groups: dict[str, list[Trial]], cut: bool) -> list[Judged]:
+    found = []
+    for name, group in groups.items():
+        for trial in group if name != "pusht" else ():  # whose people never succeed
+            result, truth = trial.folder.read_result(), scored(name, trial)[0]
+            rate = result["match"] == "close" if result["goal_rate"] is None else result["goal_rate"]
+            found.append(Judged(cut, truth / scored(name)[0], result["match"], rate - truth))
+    return found
+
+
+def defaults() -> None:
+    sets = {
+        "Tuning set": finished({name: trials("goal", name) for name in (*TUNING, "fetch-mixed")}),
+        "Tuning set, cut": finished({name: trials("cut", name, cut=True) for name in SCRIPTED}),
+        "Fresh": finished({name: trials("fresh", name) for name in FRESH}),
+    }
+    for title, groups in sets.items():
+        print_runs(title, groups)
+    print_verdicts({title: judged(groups, "cut" in title) for title, groups in sets.items() if groups})
+    good = " ".join(str(i) for i in range(30) if i % 3 != 2)
+    for label, name, flags in (
+        ("bc", "pusht", "--method bc"),
+        ("good", "fetch-mixed", f"--episode-list {good}"),
+        ("kept", "fetch-mixed", "--keep-failed"),
+    ):
+        print_runs(flags, finished({name: trials(label, name, flags)}), clones=False)
 
 
 def set_aside() -> None:
@@ -102,8 +168,8 @@ def inference_time() -> None:
 
 
 def main() -> None:
-    whole_and_cut()
-    for part in (failed_demonstrations, set_aside, hand_stopped, inference_time):
+    defaults()
+    for part in (set_aside, hand_stopped, inference_time):
         if picked([part.__name__]):
             part()
 

@@ -147,8 +147,8 @@ def choices(task: str, stopping: ps.Stopping, selection: ps.Selection) -> Iterat
             selector.evaluate(episodes, 0, policy.steps)
             truths.append(policy.truth)
             kept = policy.truth if selector.best_policy is episodes else kept
-            mark = stopping.marked(selector.standing, mark)
-            if stopping.reason(selector.standing, mark, policy.steps, INTERVAL):
+            reason, mark = selector.converged(stopping, mark, policy.steps, INTERVAL, 0, bool)
+            if reason:
                 break
         best = max(each.truth for each in policies)
         steps = (policy.steps + selector.replayed) / policies[-1].steps if task in GAIT_RUNS else 0

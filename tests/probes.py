@@ -171,8 +171,8 @@ class Reach(gym.Env):
     observation_space = spaces.Box(-4, 4, (4,))
     action_space = spaces.Box(-1, 1, (2,))
 
-    def __init__(self, ends=False, hidden=0.0, key="success"):
-        self.ends, self.hidden, self.key = ends, hidden, key
+    def __init__(self, ends=False, hidden=0.0, key="success", wind=0.0):
+        self.ends, self.hidden, self.key, self.wind = ends, hidden, key, wind
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
@@ -180,7 +180,7 @@ class Reach(gym.Env):
         return np.float32([*self.hand, *self.target]), {}
 
     def step(self, action):
-        self.hand = np.clip(self.hand + 0.25 * action, -4, 4)
+        self.hand = np.clip(self.hand + 0.25 * (action + self.wind), -4, 4)
         there = bool(abs(self.hand - self.target - self.hidden).max() < 0.15)
         info = {self.key: there} if self.key else {}
         return np.float32([*self.hand, *self.target]), float(there), there and self.ends, False, info
@@ -197,3 +197,59 @@ def hand_stopped(demos, lengths):
     """The first steps of each episode, with nothing that says how they end."""
     episodes = zip(demos.each_episode(), lengths, strict=True)
     return ps.Demos.from_episodes((seen[:length], done[:length]) for (seen, done), length in episodes)
+
+
+class Fork(gym.Env):
+    """Walk from the origin to (0, 2), round a post at (0, 1) that ends the episode."""
+
+    observation_space = spaces.Box(-4, 4, (2,))
+    action_space = spaces.Box(-1, 1, (2,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = np.zeros(2)
+        return np.float32(self.place), {}
+
+    def step(self, action):
+        self.place = np.clip(self.place + np.float32([0.5, 0.7]) * action, -4, 4)
+        hit, there = abs(self.place - [0, 1]).max() < 0.35, abs(self.place - [0, 2]).max() < 0.2
+        return np.float32(self.place), 0.0, bool(hit), False, {"success": there}
+
+
+gym.register("Fork-v0", Fork, max_episode_steps=8)
+
+
+def fork_demos(episodes=20):
+    """They go left and right in turn, from the very same start."""
+    sides = itertools.cycle([-1, 1])
+
+    def expert(place):
+        if not place.any():
+            return [next(sides), 1]
+        return [0, 1] if place[1] < 1.3 else np.clip(([0, 2] - place) / [0.5, 0.7], -1, 1)
+
+    return ps.record(expert, "Fork-v0", episodes)
+
+
+class Fenced(ChoiceCorridor):
+    """One push is forbidden at each step, and taking it is an error. `by` is how the task says which."""
+
+    def __init__(self, by="info"):
+        super().__init__()
+        self.by = by
+        if by == "method":
+            self.action_masks = lambda: self.mask
+
+    def fenced(self, *answer):
+        self.mask = np.arange(3) != self.np_random.integers(3)
+        return *answer[:-1], {"action_mask": np.int8(self.mask)} if self.by == "info" else {}
+
+    def reset(self, **options):
+        return self.fenced(*super().reset(**options))
+
+    def step(self, action):
+        assert self.mask[action + 1], "a forbidden action"
+        return self.fenced(*super().step(action))
+
+
+gym.register("Fenced-v0", Fenced, max_episode_steps=LIMIT)

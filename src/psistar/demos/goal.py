@@ -1,7 +1,6 @@
 """What demonstrations achieve: a test of an episode, its words, and a wrapper that pays for it."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,10 +12,9 @@ from psistar.demos.columns import as_columns
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
-MAX_DEVIATION = 3.0
-"""Tolerances that one term can count for."""
 AWAITED = 1.5
 """Tolerances by which the awaited terms may miss, whatever the others do."""
+EDGE = math.exp(-1)
 IN_SUMMARY = 3
 
 
@@ -61,7 +59,7 @@ def deviations(states: np.ndarray, condition: Condition) -> np.ndarray:
 
 def size(deviations: np.ndarray) -> np.ndarray:
     """Their root mean square, which forgives a term that was only a habit."""
-    return np.sqrt(np.minimum(deviations**2, MAX_DEVIATION**2).mean(axis=-1))
+    return np.sqrt((deviations**2).mean(axis=-1))
 
 
 def gap(states: np.ndarray, condition: Condition) -> np.ndarray:
@@ -108,11 +106,36 @@ class Goal:
 
     def arrival(self, observations: Any, actions: Any = None) -> int | None:
         """The first step at which the goal holds."""
-        states = self._states(observations)
-        holds = self._at_an_end(states)
-        for happened in self._events(states, actions):
-            holds &= np.logical_or.accumulate(np.r_[happened, np.zeros(len(states) - len(happened), bool)])
+        holds = self._course(observations, actions) >= EDGE
         return int(holds.argmax()) if holds.any() else None
+
+    def closest(self, observations: Any, actions: Any = None) -> float:
+        """An episode's greatest closeness."""
+        return float(self._course(observations, actions).max())
+
+    def closeness(self, observations: Any) -> np.ndarray:
+        """exp(−gap) to the nearest end, for each row: 1 at its centre, and `EDGE` at its edge."""
+        states = self._states(observations)
+        gaps = [gap(states, end) for end in self.ends] or [np.zeros(len(states))]
+        return np.exp(-np.min(gaps, axis=0))
+
+    def happening(self, observations: Any, actions: Any) -> np.ndarray:
+        """(rows that have an action, events): whether each happens there."""
+        if not self.events:
+            return np.zeros((1, 0), bool)
+        if actions is None:
+            raise InputError("this goal includes an action. Call it as goal(observations, actions).")
+        states = self._states(observations)
+        states, taken = states[: len(actions)], as_matrix(np.asarray(actions))[: len(states)]
+        return np.transpose(
+            [(gap(taken, (act,)) <= 1) & (gap(states, at) <= 1 if at else True) for act, at in self.events]
+        )
+
+    def _course(self, observations: Any, actions: Any) -> np.ndarray:
+        """The closeness at each step of an episode, and 0 before all the events have happened."""
+        closeness = self.closeness(observations)
+        ready = np.all(np.logical_or.accumulate(self.happening(observations, actions)), axis=1)
+        return closeness * np.pad(ready, (0, len(closeness) - len(ready)), mode="edge")
 
     def _states(self, observations: Any) -> np.ndarray:
         parts = leaves(observations)
@@ -122,18 +145,6 @@ class Goal:
             given = {path: leaf[0].size for path, leaf in parts.items()}
             raise InputError(f"the goal is for steps with the columns {self.widths}, and these have {given}.")
         return as_columns(parts, self.widths)
-
-    def _at_an_end(self, states: np.ndarray) -> np.ndarray:
-        near = [gap(states, end) <= 1 for end in self.ends]
-        return np.any(near, axis=0) if near else np.ones(len(states), bool)
-
-    def _events(self, states: np.ndarray, actions: Any) -> Iterable[np.ndarray]:
-        """For each event, whether it happens at each step that has an action."""
-        if self.events and actions is None:
-            raise InputError("this goal includes an action. Call it as goal(observations, actions).")
-        for action, where in self.events:
-            taken = abs(deviations(as_matrix(np.asarray(actions))[: len(states)], (action,))[:, 0]) <= 1
-            yield taken & (gap(states[: len(taken)], where) <= 1 if where else True)
 
     def wrap(self, env: gym.Env) -> gym.Env:
         """The environment with a reward of 1 at each step at which the goal holds, and 0 at the others."""
@@ -173,13 +184,14 @@ class GoalWrapper(gym.Wrapper):
         super().__init__(env)
         self._goal = goal
         self._begin(env.observation_space.sample())
+        goal.closeness(self._seen)  # which refuses a task with other columns
 
     def _begin(self, observation: Any) -> None:
-        self._state = self._columns(observation)
+        self._seen = self._as_batch(observation)
         self._happened, self._reached = np.zeros(len(self._goal.events), bool), False
 
-    def _columns(self, observation: Any) -> np.ndarray:
-        return self._goal._states({path: np.asarray(leaf)[None] for path, leaf in walk(observation)})
+    def _as_batch(self, observation: Any) -> dict[str, np.ndarray]:
+        return {path: np.array(leaf)[None] for path, leaf in walk(observation)}
 
     def reset(self, **options: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**options)
@@ -187,10 +199,10 @@ class GoalWrapper(gym.Wrapper):
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        self._happened |= np.array([now[0] for now in self._goal._events(self._state, [action])], bool)
+        self._happened |= self._goal.happening(self._seen, [action])[0]
         observation, task_reward, terminated, truncated, info = self.env.step(action)
-        self._state = self._columns(observation)
-        holds = bool(self._happened.all() and self._goal._at_an_end(self._state)[0])
+        self._seen = self._as_batch(observation)
+        holds = bool(self._happened.all() and self._goal.closeness(self._seen)[0] >= EDGE)
         self._reached |= holds
         more = {"task_reward": task_reward, "goal_reached": self._reached}
         return observation, float(holds), terminated, truncated, info | more

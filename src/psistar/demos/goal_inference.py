@@ -21,6 +21,7 @@ CLEARLY = 1.5
 """Tolerances by which an episode clearly misses."""
 COMMON = 0.3
 """An end that this share of the episodes have is a goal, even if it lies on the way to the others'."""
+CYCLING = 10
 SWING = 0.3
 """A gait keeps more than this share of its early motion."""
 
@@ -68,6 +69,18 @@ def failed_episodes(demos: Demos) -> np.ndarray:
     others = _other_ends(end, sample, missing[: SAMPLED_EPISODES[1]], failed.mean())
     failed[failed] = np.all([_gaps(missing, other) > CLEARLY for other in others], axis=0)
     return failed & (failed.mean() < 0.5)
+
+
+def cycles(demos: Demos) -> bool:
+    """Whether the typical column swings to and fro many times in an episode, as in a gait."""
+    if demos.episodes is None or not widths_of(demos.observations):
+        return False
+    swings = []
+    for states, _ in _sample(demos, demos.episodes)[: SAMPLED_EPISODES[0]]:
+        for column in (states - states.mean(axis=0)).T[np.ptp(states, axis=0) > 0]:
+            sides = np.sign(column[abs(column) > column.std() / 2])
+            swings.append(np.count_nonzero(np.diff(sides)))
+    return bool(swings) and bool(np.median(swings) > CYCLING)
 
 
 def _recordings(demos: Demos, which: np.ndarray) -> list[Recording]:

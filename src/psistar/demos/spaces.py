@@ -79,3 +79,10 @@ def _action_space(actions: np.ndarray) -> spaces.Space:
     largest = np.finfo(np.float32).max
     bounds = np.clip([low - margin, high + margin], -largest, largest).astype(np.float32).reshape(2, *shape)
     return spaces.Box(bounds[0], bounds[1])
+
+
+def choices(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:
+    """How many values each entry of a discrete space has, and its lowest one."""
+    sizes = 2 if isinstance(space, spaces.MultiBinary) else getattr(space, "nvec", getattr(space, "n", 0))
+    sizes, starts = (np.broadcast_to(each, space.shape or ()) for each in (sizes, getattr(space, "start", 0)))
+    return sizes.ravel(), starts.ravel()

@@ -8,7 +8,7 @@ import pytest
 
 import psistar as ps
 from psistar.app.runs import progress
-from psistar.deep.training import cloning
+from psistar.deep.training import plain_cloning
 
 pytestmark = pytest.mark.xdist_group("cloning runs")
 
@@ -26,7 +26,7 @@ def train(recipe, out, **options):
 @pytest.mark.parametrize("epoch", [3, 7], ids=["before annealing", "while annealing"])
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_ctrl_c_ends_it_with_the_epoch_and_it_resumes_to_the_same_end(recipe, epoch, tmp_path, monkeypatch):
-    begun, real = [], cloning.cloning_epoch
+    begun, real = [], plain_cloning.cloning_epoch
 
     def counted(*given):
         begun.append(1)
@@ -34,7 +34,7 @@ def test_ctrl_c_ends_it_with_the_epoch_and_it_resumes_to_the_same_end(recipe, ep
             signal.raise_signal(signal.SIGINT)
         return real(*given)
 
-    monkeypatch.setattr(cloning, "cloning_epoch", counted)
+    monkeypatch.setattr(plain_cloning, "cloning_epoch", counted)
     with pytest.raises(ps.Interrupted) as interruption:
         train(recipe, tmp_path / "stopped", steps=130)
     assert len(begun) == epoch

@@ -53,6 +53,6 @@ def test_a_stored_run_is_whole(tmp_path, name):
         resumed = ps.resume(folder, steps=before.steps + 1000)
         assert resumed.metrics[: len(before.metrics)] == before.metrics != resumed.metrics
         assert resumed.settings["cloning"]["settings"]["teacher"] == (name != "format-1")
-        assert (ps.load_goal(folder) is not None) == (name == "format-4")
+        assert (ps.load_goal(folder) is not None) == (name >= "format-4")
         if name == "format-4":
             assert "GAIL added nothing" in str(resumed.outcome)

@@ -28,8 +28,8 @@ def test_the_distance_knows_each_expert_from_the_other(bare):
     experts = probes.stay_alive, probes.finish_fast
     for expert, other in (experts, experts[::-1]):
         problem = problem_of(expert, bare)
-        assert compare(problem, expert).distance < CLOSE
-        assert compare(problem, other).distance > POOR
+        assert compare(problem, expert).estimate < CLOSE
+        assert compare(problem, other).estimate > POOR
 
 
 def test_the_distance_grows_with_the_error():
@@ -41,11 +41,11 @@ def test_the_distance_grows_with_the_error():
 def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
     problem = problem_of(probes.stay_alive)
     cut = [episode.cut(24) for episode in play_task(probes.stay_alive, problem.task, 20, 0)]
-    assert OccupancyDistance(problem.demos, problem).compare(cut).distance < MATCHED
+    assert OccupancyDistance(problem.demos, problem).compare(cut).estimate < MATCHED
     assert (
         OccupancyDistance(problem.demos, problem)
         .compare([episode._replace(terminated=True) for episode in cut])
-        .distance
+        .estimate
         > POOR
     )
 

@@ -19,6 +19,9 @@ class Scripted:
     def __init__(self, expert):
         self.act = lambda observations: np.float32([expert(row) for row in observations["observation"]])
 
+    def controller(self):
+        return self.act
+
 
 def corridor_selector():
     problem = Problem.of(probes.corridor_demos(episodes=20), Task("Corridor-v0"))
@@ -76,15 +79,25 @@ def test_what_a_run_selects_by_decides_which_policy_it_keeps(by, kept):
 
 
 def test_a_policy_is_no_match_while_it_misses_the_goal_or_is_unlike_the_expert():
-    def matches(demonstrated=1.0, estimate=0.0, **rates):
-        return (
-            ps.Selection().gap(ps.Evaluation(64, 30, 0, estimate=estimate, **rates), demonstrated) < MATCHED
-        )
+    def matches(estimate=0.0, **rates):
+        return ps.Selection().gap(ps.Evaluation(64, 30, 0, estimate=estimate, **rates)) < MATCHED
 
-    assert [matches(), matches(goal_rate=1.0), matches(0.8, goal_rate=0.8)] == [True] * 3
-    assert [matches(estimate=0.1), matches(goal_rate=0.8), matches(estimate=0.1, goal_rate=1.0)] == [
-        False
-    ] * 3
+    assert [matches(), matches(goal_rate=1.0), matches(goal_rate=63 / 64)] == [True] * 3
+    assert [matches(0.1), matches(goal_rate=0.95), matches(0.1, goal_rate=1.0)] == [False] * 3
+
+
+def test_of_two_that_reach_the_goal_the_one_nearer_its_centre_is_kept():
+    centred, aside = (ps.Evaluation(64, 30, 0, estimate=0, goal_rate=1, closeness=c) for c in (0.9, 0.5))
+    assert ps.Selection().cost(centred) < ps.Selection().cost(aside)
+
+
+def test_a_lucky_policy_loses_its_standing_when_it_is_played_again():
+    selector, policy = corridor_selector(), Scripted(probes.stay_alive)
+    found = selector.evaluate(policy, 10**6, 0)
+    policy.act = Scripted(probes.finish_fast).act
+    selector.recheck(10**6, lambda: False)
+    assert found.distance < MATCHED < POOR < selector.standing.gap
+    assert (selector.best.steps, selector.rechecked) == (found.steps, True)
 
 
 def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():

@@ -44,7 +44,7 @@ def critics(*rows):
     return Critics(tuple(linear([[s], [0], [a]], bias) for s, a, bias in rows), discrete=False)
 
 
-def gaussian(states):
+def gaussian(states, mask=None):
     return Gaussian(states[:, :1] / 10, np.full((len(states), 1), math.log(0.5)), squashed=False)
 
 
@@ -133,7 +133,7 @@ def test_the_actor_loss_matches_a_worked_example(loss_of, cloning_loss, most_std
 
 def test_the_actor_loss_over_choices_is_an_exact_expectation(loss_of):
     # π = (¼, ¾), so H = 0.56234. The critics say 1 + (8, 0) and 2 + (0, 4), which π averages to 3 and 5.
-    def actor(states):
+    def actor(states, mask=None):
         return Categorical(np.log(np.float32([[1, 3], [1, 3]])), sizes=(2,))
 
     live = Critics(tuple(linear(np.zeros((2, 3)), bias) for bias in ([1, 8, 0], [2, 0, 4])), discrete=True)

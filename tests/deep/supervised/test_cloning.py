@@ -1,9 +1,7 @@
 import numpy as np
-import probes
 import pytest
 
 import psistar as ps
-from psistar.deep.supervised.augmentation import augmentable
 
 
 def test_cloning_recovers_a_controller_from_columns_of_very_different_scale():
@@ -40,10 +38,9 @@ def test_a_policy_refuses_an_observation_of_the_wrong_shape():
         policy(np.zeros(4))
 
 
-def test_episodes_that_stop_at_their_goal_are_cloned_without_synthetic_pairs():
-    whole = ps.record(probes.reach, "Reach-v0", 10)
-    cut = probes.hand_stopped(whole, [each.argmax() + 2 for each in whole.rewards.reshape(10, -1)])
-    assert [augmentable(ps.prepare(each, "Reach-v0", method="bc").problem) for each in (whole, cut)] == [
-        True,
-        False,
-    ]
+@pytest.mark.parametrize("teacher", [False, True])
+def test_a_column_that_never_varied_has_no_say(teacher):
+    x = np.linspace(-1, 1, 50)
+    demos = ps.Demos(np.c_[x, np.full(50, 3.0)], x[:, None] ** 2)
+    policy = ps.imitate(demos, method=ps.BC(updates=200, teacher=teacher, hidden=(8,))).policy
+    assert policy([0.5, 3.0]) == policy([0.5, -4.0]) != policy([0.9, 3.0])

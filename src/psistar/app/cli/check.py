@@ -1,5 +1,6 @@
 """`psistar check`: what a file of demonstrations holds, and whether it fits a task."""
 
+import functools
 from typing import Annotated
 
 import tyro
@@ -10,7 +11,6 @@ from psistar.deep.data.source import Source
 from psistar.deep.envs.watching import watch
 from psistar.demos import Demos, infer_spaces
 from psistar.demos.goal_inference import infer_goal, why_no_goal
-from psistar.demos.screening import screened
 from psistar.demos.summary import describe, out_of_bounds
 from psistar.errors import InputError
 
@@ -34,10 +34,7 @@ def main(
         seed: Chooses the offsets of --stride.
         keep_failed: Do not set aside the episodes that clearly miss what the others achieve.
     """
-
-    def as_used(held: Demos) -> Demos:
-        return screened(source.thin(held, seed), keep_failed or bool(source.success_column))
-
+    as_used = functools.partial(source.used, seed=seed, keep_failed=keep_failed)
     held = source.read(demos)
     if (env := env or held.env_id) is None:
         _show(demos, as_used(held), _without_task(held))

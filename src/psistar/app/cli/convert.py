@@ -43,7 +43,7 @@ def main(
             held = watch(task, held).settle(held, task, bool(source.ends))
         held = replace(held, env_id=None if env_kwargs else registered(env))
         spaces = task.observation_space, task.action_space
-    held = source.thin(held, seed)
+    held = held.thin(source.episodes, source.stride, seed)
     losses = save_demos(held, out, overwrite, spaces=spaces)
     for note in (*held.notes, *losses):
         print(f"note: {note}")

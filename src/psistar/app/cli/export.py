@@ -1,7 +1,7 @@
 from pathlib import Path
 
 from psistar.app.cli.options import Switch, command
-from psistar.app.export import export_onnx, exportable, ports
+from psistar.app.export import STATE, episode_file, episode_ports, export_onnx, exportable, ports
 
 
 @command
@@ -17,3 +17,12 @@ def main(run: str, /, out: Path = Path("policy.onnx"), overwrite: Switch = False
     path = export_onnx(policy, out, overwrite)
     inputs, output = ports(policy)
     print(f"Wrote {path}", *(f"  in   {port}" for port in inputs), f"  out  {output}", sep="\n")
+    if more := episode_ports(policy):
+        print(
+            f"Wrote {episode_file(path)}, which is the one to use. It also has",
+            *(f"  in   {p}" for p in more),
+            sep="\n",
+        )
+        if state := [port for port in more if port.name.startswith(STATE)]:
+            print(*(f"  out  next_{port}" for port in state), sep="\n")
+            print("Start each episode with zeros, and feed each next_ output back at the next step.")

@@ -4,7 +4,7 @@ from psistar.app.cli.training import RunOptions, parse_spec, train_and_tell
 from psistar.app.runs.starting import start
 from psistar.deep.training.spec import RunSpec
 
-FLAGS = """demos env env_kwargs method learner preset state_only no_cloning expert
+FLAGS = """demos env env_kwargs method learner preset state_only no_cloning add_reward add_success expert
     keep_failed select_by steps seconds stop_early seed source"""
 
 

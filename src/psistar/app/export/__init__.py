@@ -1,17 +1,20 @@
 """A policy as an ONNX file, which runs without psistar, JAX or Python."""
 
+import logging
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from psistar.app.runs.folder import PathLike, RunFolder, read_policy
 from psistar.app.runs.loading import Run, load_policy
+from psistar.deep.envs.masks import MASK
 from psistar.deep.policies.policy import Policy
 from psistar.demos.guards import require
 from psistar.errors import InputError
 from psistar.files import refuse_existing, refuse_folder, replacing
 
+STATE, ACTION_MASK = "episode/", "allowed_actions"
 OWN_NETWORK = (
     "this policy has a network of your own, and only psistar's networks can be written as ONNX. "
     "Train without `network`, or deploy it in Python with psistar.load_policy."
@@ -32,6 +35,8 @@ class Port(NamedTuple):
 def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool = False) -> Path:
     """Write a policy's most likely actions as ONNX, with its normalizer and action bounds inside.
 
+    A policy with state or with action masks also gets the file `episode_file(out)`, which is the one to use.
+
     Args:
         policy: A policy, a run, a run's folder or a policy.safetensors.
         out: The file to write.
@@ -44,11 +49,34 @@ def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool 
     from psistar.app.export.graph import as_model
 
     policy = exportable(policy)
-    inputs, output = ports(policy)
-    model = as_model(policy, inputs, output.name)
-    with replacing(path) as draft:
-        draft.write_bytes(model.SerializeToString())
+    (inputs, output), more = ports(policy), episode_ports(policy)
+    models = {path: as_model(policy, inputs, lambda policy, given: {output.name: policy.act(given)})}
+
+    def step(policy: Policy, given: dict[str, Any]) -> dict[str, Any]:
+        state = {name.removeprefix(STATE): each for name, each in given.items() if name.startswith(STATE)}
+        action, state = policy.step(given | {MASK: given.get(ACTION_MASK)}, state)
+        return {output.name: action} | {f"next_{STATE}{name}": each for name, each in state.items()}
+
+    if more:
+        refuse_existing(episode_file(path), overwrite)
+        models[episode_file(path)] = as_model(policy, [*inputs, *more], step)
+        why = "this policy's action masks" if policy.actions.masked else "this policy's state"
+        logging.getLogger("psistar").warning("Use %s, since %s lacks %s.", episode_file(path), path.name, why)
+    for file, model in models.items():
+        with replacing(file) as draft:
+            draft.write_bytes(model.SerializeToString())
     return path
+
+
+def episode_file(out: Path) -> Path:
+    return out.with_stem(f"{out.stem}-episode")
+
+
+def episode_ports(policy: Policy) -> list[Port]:
+    """The further inputs of that file. Each part of the state is also an output, with `next_` before it."""
+    state = policy.initial_state(1)
+    mask = [Port(ACTION_MASK, (sum(policy.actor.sizes),), "bool")] * policy.actions.masked
+    return [*(Port(STATE + name, each.shape[1:], str(each.dtype)) for name, each in state.items()), *mask]
 
 
 def exportable(source: Policy | Run | PathLike) -> Policy:

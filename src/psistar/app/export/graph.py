@@ -6,7 +6,7 @@ a positional axis.
 
 import importlib.metadata
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -28,8 +28,10 @@ class _PlainDense(Dense):
         return ndx.asarray(operators.matmul(x.unwrap_spox(), self.weight.unwrap_spox())) + self.bias
 
 
-def as_model(policy: Policy, inputs: Sequence[tuple[str, tuple, str]], output: str) -> onnx.ModelProto:
-    """Each input is a name, a shape without the batch axis, and a type."""
+def as_model(
+    policy: Policy, inputs: Sequence[tuple[str, tuple, str]], answer: Callable[[Policy, Any], dict[str, Any]]
+) -> onnx.ModelProto:
+    """Each input is a name, a shape without the batch axis, and a type. `answer` gives the named outputs."""
 
     def plain(part: Any) -> Any:
         return _PlainDense(part.weight, part.bias) if isinstance(part, Dense) else part
@@ -38,8 +40,9 @@ def as_model(policy: Policy, inputs: Sequence[tuple[str, tuple, str]], output: s
     given: Any = {
         name: ndx.argument(shape=(BATCH, *shape), dtype=getattr(ndx, dtype)) for name, shape, dtype in inputs
     }
-    model = ndx.build(given, {output: policy.act(given)})
-    model.graph.output[0].type.tensor_type.shape.dim[0].dim_param = BATCH  # a reshape to -1 loses the name
+    model = ndx.build(given, answer(policy, given))
+    for output in model.graph.output:
+        output.type.tensor_type.shape.dim[0].dim_param = BATCH  # a reshape to -1 loses the name
     model.producer_name, model.producer_version = "psistar", importlib.metadata.version("psistar")
     about = describe(policy.normalizer, policy.actions, policy.actor.architecture)
     onnx.helper.set_model_props(model, {"psistar": json.dumps(about)})

@@ -42,7 +42,7 @@ class Camera(gym.Wrapper):
         self.steps, self.ended, self._deadline = 0, False, math.inf
 
     def reset(self, **options: Any) -> Any:
-        answer = self.env.reset(**options)
+        answer, self.frames = self.env.reset(**options), []
         self._shoot()
         self._deadline = time.monotonic() + FILMING_SECONDS
         return answer

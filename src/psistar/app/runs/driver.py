@@ -43,7 +43,8 @@ class Saver:
 
     def keep_up(self, progress: Progress) -> None:
         # The clone is saved before the task is first played, which is when a faulty one fails.
-        cloned = not (self._training.rows or self._training.algorithm.cloning)
+        algorithm = self._training.algorithm
+        cloned = not self._training.rows and (algorithm.entrant or not algorithm.cloning)
         if cloned or time.monotonic() - self._checkpointed_at > CHECKPOINT_SECONDS:
             self.save_everything()
         elif progress.row:

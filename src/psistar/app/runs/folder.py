@@ -22,7 +22,7 @@ from psistar.demos import Demos, load_demos
 from psistar.errors import InputError
 from psistar.files import held_alone, replacing
 
-FORMAT = 4
+FORMAT = 5
 PENDING = "pending-overwrite"
 """The folder, inside a run's own, of the run that is to replace it."""
 

@@ -9,6 +9,7 @@ from typing import Any
 from psistar.deep.core.snapshot import Snapshot
 
 SINCE_FORMAT_1 = {"bc": {"teacher": False}, "cloning": {"teacher": False}, "sac": {"most_std": 3.0}}
+SINCE_FORMAT_4 = {"bc": {"candidates": 1}, "cloning": {"candidates": 1}, "gail": {"goal_weight": 0.0}}
 """Settings that came later, with the values under which those runs go on as they began."""
 RENAMED = {
     r"(^|judge\.|policy\.)encoder(?=\.(mean|scale)$)": r"\1normalizer",
@@ -21,8 +22,7 @@ RENAMED = {
 
 def migrated_settings(settings: dict[str, Any]) -> dict[str, Any]:
     if settings["format"] == 1:
-        for part in filter(None, map(settings.get, ("method", "learner", "cloning"))):
-            part["settings"] |= SINCE_FORMAT_1.get(part["name"], {})
+        _add(settings, SINCE_FORMAT_1)
     if settings["format"] < 3:
         budget, state_only = settings["budget"], bool(settings["demos"] and settings["demos"]["state_only"])
         if budget["stop_early"] is None:
@@ -35,7 +35,15 @@ def migrated_settings(settings: dict[str, Any]) -> dict[str, Any]:
         settings |= {"format": 4, "keep_failed": True, "endings": None}
         settings["selection"] = {"name": "selection", "settings": {"by": by}}
         settings["stopping"] = {"name": "stopping", "settings": {}}
+    if settings["format"] < 5:
+        _add(settings, SINCE_FORMAT_4)
+        settings |= {"format": 5, "add_reward": 0.0, "add_success": 0.0}
     return settings
+
+
+def _add(settings: dict[str, Any], later: dict[str, Any]) -> None:
+    for part in filter(None, map(settings.get, ("method", "learner", "cloning"))):
+        part["settings"] |= later.get(part["name"], {})
 
 
 def migrated_result(result: dict[str, Any]) -> dict[str, Any]:

@@ -49,6 +49,8 @@ class Outcome:
     """Whether the task's own success or return plainly contradicts the match."""
     held_out: dict[str, Any] | None = None
     """With no task: the errors on held-out demonstrations."""
+    recipe: dict[str, Any] | None = None
+    """That of the candidate which won the race. None for the plain clone."""
     logged_steps: int | None = None
     """Those in the last row of metrics. The verdict took the rest."""
     verdict: str = words.UNCHECKED
@@ -58,8 +60,10 @@ class Outcome:
     def of(cls, training: Training) -> "Outcome":
         best, fresh, errors = training.best, training.verdict, training.algorithm.held_out_errors()
         spent = training.stopped, training.steps, round(training.clock.elapsed, 3)
+        recipe = vars(training.policy.recipe) if training.policy.recipe else None
         if (found := fresh or best) is None:
-            offline = {"held_out": errors.as_json(), "verdict": words.of_errors(errors)} if errors else {}
+            said = [words.of_errors(errors), *words.of_policy(training)] if errors else [words.UNCHECKED]
+            offline = {"held_out": errors and errors.as_json(), "verdict": "\n".join(said), "recipe": recipe}
             return cls(*spent, queries=training.algorithm.queries, **offline)  # type: ignore[arg-type]
         match = fresh and training.selector.evaluator.match(fresh)
         return cls(
@@ -74,6 +78,7 @@ class Outcome:
             found.success_rate,
             found.fall_rate,
             bool(words.disagreement(found, match, training.problem.demos)),
+            recipe=recipe,
             logged_steps=training.rows[-1]["steps"] if training.rows else None,
             verdict=words.of_run(training, found, match),
         )

@@ -31,8 +31,17 @@ def progress_line(training: Training, show: bool) -> Iterator[Callable[[], None]
 
 def _line(training: Training, speed: float) -> str:
     if training.algorithm.cloning:
-        losses = (f"{name.replace('_', ' ')} {value:.3g}" for name, value in training.recent[-1].items())
-        return "  ".join(["cloning", f"{training.clock.elapsed:.0f} s", *losses])
+        losses = (
+            f"{name.replace('_', ' ')} {value:.3g}" for name, value in (training.recent or [{}])[-1].items()
+        )
+        judged = training.algorithm.candidates
+        return "  ".join(
+            [
+                f"cloning candidate {judged + 1}" if judged else "cloning",
+                f"{training.clock.elapsed:.0f} s",
+                *losses,
+            ]
+        )
     parts = [f"{training.steps:,} steps", f"{speed:,.0f} steps/s", f"{training.clock.elapsed:.0f} s"]
     row, best = training.rows[-1] if training.rows else {}, training.best
     if best and row.get("goal_rate") is not None:

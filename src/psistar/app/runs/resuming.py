@@ -110,10 +110,8 @@ def _imitation(stored: Stored, spec: RunSpec, task: Task | None) -> Problem:
     if task and not endings:  # an earlier format, which took every unmarked end for a termination
         endings = Endings(task.step_limit, terminates_there=True, falls=watch(task, given).falls)
     used = demos or demos_as_used(spec, given, task, endings)
-    if "goal" in stored.values:
-        problem = imitation_problem(spec, used, task, endings, load_goal(stored.folder.path))
-    else:  # it goes on cloning what it began with
-        problem = replace(imitation_problem(spec, used, task, endings, None), goal=infer_goal(used))
+    goal = load_goal(stored.folder.path) if "goal" in stored.values else infer_goal(used)
+    problem = imitation_problem(spec, used, task, endings, goal)
     if problem.demos is None or problem.demos.digest() != about["sha256"]:
         cause = "or the task has changed since this run began" if demos else "is lost, and cannot be rebuilt"
         raise InputError(f"{own} {cause}. Start a new run.")

@@ -30,7 +30,7 @@ from psistar.demos import Demos
 from psistar.errors import InputError
 
 LIBRARIES = ("psistar", "jax", "jaxlib", "equinox", "optax", "gymnasium", "mujoco", "numpy")
-PLAIN = ("seed", "preset", "state_only", "keep_failed", "random_steps")
+PLAIN = ("seed", "preset", "state_only", "keep_failed", "random_steps", "add_reward", "add_success")
 LITERAL = "python_literal"
 OBJECT = "python_object"
 """The key that stands for a value which only the program that started the run can supply."""

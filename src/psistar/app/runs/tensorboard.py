@@ -17,7 +17,7 @@ class TensorBoardLog:
     def write(self, rows: list[dict[str, Any]]) -> None:
         for row in rows[self._written :]:
             for name, value in row.items():
-                if name != "steps" and value is not None:
+                if name != "steps" and isinstance(value, int | float):
                     self._writer.add_scalar(name, float(value), row["steps"])
         self._written = len(rows)
         self._writer.flush()

@@ -40,7 +40,23 @@ def of_run(training: Training, found: Evaluation, match: Match | None) -> str:
     lines += _by_the_task(training, found, demos)
     advice = "`psistar eval --episodes 50` plays more." if _too_few(found, match) else _advice(training)
     lines += filter(None, [_gain(training, found), advice if match in ("rough", "poor") else ""])
-    return "\n".join(lines)
+    return "\n".join([*lines, *of_policy(training)])
+
+
+def of_policy(training: Training) -> list[str]:
+    """Which candidate won, and how to call it if that is not as usual."""
+    policy, lines = training.policy, []
+    if (count := training.algorithm.candidates) > 1:
+        winner = f"the one with {policy.recipe}" if policy.recipe else "the plain one"
+        lines.append(f"Of {count} candidate clones, {winner} won.")
+    if policy.recipe and policy.recipe.stateful:
+        lines.append(
+            "The policy has state. Start each episode with `act = policy.episode()`, and call "
+            "`act(observation)`. `policy(observation)` also works, and may do worse."
+        )
+    if policy.actions.masked:
+        lines.append("The task masks its actions. Pass each step's mask to the policy as `action_mask=`.")
+    return lines
 
 
 def of_episodes(found: Evaluation, match: Match | None, demos: Demos) -> str:
@@ -72,6 +88,9 @@ def _too_few(found: Evaluation, match: Match | None) -> bool:
 def _by_the_task(training: Training, found: Evaluation, demos: Demos) -> list[str]:
     chose, horizon = training.spec.selection.by in ("success", "return"), training.selector.horizon
     role = "which chose the policy" if chose and training.stopped != "cloned" else "which played no part"
+    weights = {"reward": training.spec.add_reward, "success": training.spec.add_success}
+    if added := [f"its {name} at weight {weight:g}" for name, weight in weights.items() if weight]:
+        role = f"which was added to the imitation reward ({', '.join(added)})"
     facts = [] if found.success_rate is None else [f"success in {_count(found.success_rate, found)}"]
     if math.isfinite(found.task_return):
         recorded = demos.recorded_return
@@ -111,7 +130,7 @@ def disagreement(found: Evaluation, match: Match | None, demos: Demos | None) ->
 def _gain(training: Training, found: Evaluation) -> str:
     """What the method added to its warm start."""
     clone, selection, name = training.clone, training.spec.selection, name_of(training.spec.method)
-    if clone is None or training.best is None:
+    if clone is None or training.best is None or training.stopped == "cloned":
         return ""
     name = "DAgger" if name == "dagger" else name.upper() if name.islower() else name
     if training.best.steps == clone.steps:

@@ -7,8 +7,9 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 
-from psistar.deep.core.arrays import Array, namespace
+from psistar.deep.core.arrays import Array, namespace, one_hot
 from psistar.demos.columns import is_image
+from psistar.demos.spaces import choices
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,7 @@ class ArraySpec:
         shape, dtype = tuple(int(side) for side in space.shape or ()), str(space.dtype)
         if isinstance(space, gym.spaces.Box):
             return cls(path, "image" if is_image(shape, dtype) else "real", shape, dtype)
-        sizes = 2 if isinstance(space, gym.spaces.MultiBinary) else getattr(space, "nvec", None)
-        per_entry = (getattr(space, "n") if sizes is None else sizes), getattr(space, "start", 0)  # noqa: B009
-        return cls(path, "choice", shape, dtype, *(_each(value, shape) for value in per_entry))
+        return cls(path, "choice", shape, dtype, *(tuple(each.tolist()) for each in choices(space)))
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "ArraySpec":
@@ -62,12 +61,15 @@ class ArraySpec:
         if self.kind == "image":
             values = xp.permute_dims(values, (0, *(axis + 1 for axis in self.image_axes)))
         flat = xp.astype(xp.reshape(values, (-1, math.prod(self.shape))), xp.float32)
+        return (
+            one_hot(flat - np.array(self.starts, np.float32), self.sizes) if self.kind == "choice" else flat
+        )
+
+    def constant_columns(self, values: np.ndarray) -> np.ndarray:
+        """(width,): which columns of `flatten` are the same for all these values."""
+        flat = values.reshape(len(values), -1)
         if self.kind != "choice":
-            return flat
-        entries = enumerate(zip(self.starts, self.sizes, strict=True))
-        hot = [flat[:, i : i + 1] == np.arange(low, low + n, dtype=np.float32) for i, (low, n) in entries]
-        return xp.astype(xp.concat(hot, axis=1), xp.float32)
-
-
-def _each(value: Any, shape: tuple[int, ...]) -> tuple[int, ...]:
-    return tuple(np.broadcast_to(value, shape).ravel().tolist())
+            return flat.min(axis=0) == flat.max(axis=0)
+        entries = zip(flat.T.astype(int), self.starts, self.sizes, strict=True)
+        counts = np.concatenate([np.bincount(column - low, minlength=n) for column, low, n in entries])
+        return counts % len(values) == 0

@@ -37,6 +37,21 @@ def split_columns(columns: Array, sizes: tuple[int, ...]) -> list[Array]:
     return [columns[:, start:stop] for start, stop in itertools.pairwise((0, *itertools.accumulate(sizes)))]
 
 
+def one_hot(indices: Array, sizes: tuple[int, ...]) -> Array:
+    """(N, choices), each counted from 0, to (N, Σ sizes)."""
+    xp = namespace(indices)
+    hot = [indices[:, i : i + 1] == np.arange(size, dtype=np.float32) for i, size in enumerate(sizes)]
+    return xp.astype(xp.concat(hot, axis=1), xp.float32)
+
+
+def hottest(scores: Array, sizes: tuple[int, ...]) -> Array:
+    """The inverse: the index of each choice's highest score."""
+    xp = namespace(scores)
+    return xp.concat(
+        [xp.argmax(part, axis=1, keepdims=True) for part in split_columns(scores, sizes)], axis=1
+    )
+
+
 def to_numpy(tree: Tree) -> Tree:
     """A copy on the host. It waits for any computation that is still filling the tree."""
     return jax.tree.map(lambda leaf: np.array(leaf) if eqx.is_array(leaf) else leaf, tree)

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, hottest, one_hot
+from psistar.deep.envs.masks import MASK
 from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.normalizer import ObservationNormalizer
 
@@ -22,7 +23,7 @@ class Transitions(NamedTuple):
 
     observation: Observations
     action: Array
-    """As the task received it, within [−1, 1] or one-hot."""
+    """As the task received it, within [−1, 1] or one-hot. A buffer holds a choice as its index."""
     next_observation: Observations | None
     terminated: Array
     first: Array = None
@@ -31,6 +32,15 @@ class Transitions(NamedTuple):
     """The policy's raw sample, which `log_prob` takes."""
     task_reward: Array = None
     """None in imitation: the task's reward never reaches the compiled update."""
+    bonus: Array = None
+    """What is added to the adversary's reward."""
+
+    def compact(self, sizes: tuple[int, ...]) -> "Transitions":
+        """With indices in place of one-hot choices, which are their own draws."""
+        if not sizes or self.draw is None:
+            return self
+        indices = hottest(self.action.reshape(-1, sum(sizes)), sizes).astype(np.int32)
+        return self._replace(action=indices.reshape(*self.terminated.shape, -1), draw=None)
 
 
 class Batch(NamedTuple):
@@ -42,6 +52,15 @@ class Batch(NamedTuple):
     terminated: Array
     rows: Transitions
 
+    @property
+    def mask(self) -> Array | None:
+        """Which choices are allowed, (N, width), where the task says. The actor takes it too."""
+        return self.rows.observation.get(MASK)
+
+    @property
+    def next_mask(self) -> Array | None:
+        return (self.rows.next_observation or {}).get(MASK)
+
 
 class Buffer(eqx.Module):
     """The replay buffer, and the demonstrations too. Take a `Batch` with `sample`, `spread` or `all`."""
@@ -52,22 +71,30 @@ class Buffer(eqx.Module):
     """Time steps added so far. Time t is stored at t modulo the capacity."""
     ending_rate: Array
     """Terminations per step."""
+    sizes: tuple[int, ...] = eqx.field(static=True, default=())
+    """Those of the choices, if actions are discrete."""
 
     @classmethod
-    def empty(cls, like: Transitions, steps: int, normalizer: ObservationNormalizer) -> "Buffer":
+    def empty(
+        cls, like: Transitions, steps: int, normalizer: ObservationNormalizer, sizes: tuple[int, ...] = ()
+    ) -> "Buffer":
         """Room for about `steps` steps, in whole rounds shaped as `like`."""
         round_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(like))
         rounds = max(1, min(math.ceil(steps / like.terminated.size), MAX_BYTES // round_bytes))
         rows = jax.tree.map(lambda leaf: np.zeros((rounds * len(leaf), *leaf.shape[1:]), leaf.dtype), like)
-        return cls(rows, normalizer, np.zeros((), np.int32), np.zeros((), np.float32))
+        return cls(rows, normalizer, np.zeros((), np.int32), np.zeros((), np.float32), sizes)
 
     @classmethod
     def holding(
-        cls, rows: Transitions, normalizer: ObservationNormalizer, ending_rate: float = 0
+        cls,
+        rows: Transitions,
+        normalizer: ObservationNormalizer,
+        ending_rate: float = 0,
+        sizes: tuple[int, ...] = (),
     ) -> "Buffer":
         """Just these rows, which have no env axis yet."""
         written, rate = np.array(len(rows.terminated), np.int32), np.array(ending_rate, np.float32)
-        return cls(jax.tree.map(lambda column: column[:, None], rows), normalizer, written, rate)
+        return cls(jax.tree.map(lambda column: column[:, None], rows), normalizer, written, rate, sizes)
 
     @property
     def capacity(self) -> int:
@@ -88,7 +115,7 @@ class Buffer(eqx.Module):
         )
         written = self.written + len(fresh.terminated)
         ending_rate = rows.terminated.sum() / (jnp.minimum(written, self.capacity) * self.envs)
-        return Buffer(rows, self.normalizer, written, ending_rate)
+        return Buffer(rows, self.normalizer, written, ending_rate, self.sizes)
 
     def absorbed(self, discount: float) -> Array:
         """The share of the occupancy in the absorbing state, where each termination stays 1/(1−γ) steps."""
@@ -130,5 +157,7 @@ class Buffer(eqx.Module):
         return (time + 1 < self.written) & ~self.rows.first[(time + 1) % self.capacity, env]
 
     def _batch(self, rows: Transitions) -> Batch:
+        if self.sizes and rows.action is not None:
+            rows = rows._replace(action=(hot := one_hot(rows.action, self.sizes)), draw=hot)
         next_state = None if rows.next_observation is None else self.normalizer(rows.next_observation)
         return Batch(self.normalizer(rows.observation), rows.action, next_state, rows.terminated, rows)

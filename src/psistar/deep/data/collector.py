@@ -31,10 +31,12 @@ class Collector:
             draw, action = policy.explore(before, self.rng)
             step = envs.step(policy.actions.decode(action))
             paid = step.reward if self._keeps_rewards else None
-            if paid is not None and not np.isfinite(paid).all():
+            if not all(np.isfinite(each).all() for each in (paid, step.bonus) if each is not None):
                 raise TrainingError("the task returned a reward of NaN or infinity. Fix the environment.")
             rows.append(
-                Transitions(before, action, step.observation, step.terminated, self.first, draw, paid)
+                Transitions(
+                    before, action, step.observation, step.terminated, self.first, draw, paid, step.bonus
+                )
             )
             real.append(step.real)
             counts += step.real

@@ -1,7 +1,7 @@
 """Demonstrations and a task, fitted to each other and put in the networks' terms."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -37,8 +37,6 @@ class Problem:
     endings: Endings | None = None
     """None if the task was not watched."""
     goal: Goal | None = None
-    stops_at_goal: bool = False
-    """The demonstrations hold every step up to their goal, and end there."""
 
     @classmethod
     def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> "Problem":
@@ -77,8 +75,16 @@ class Problem:
         marked = self.demos.episodes and (self.demos.episodes.ends == End.TRUNCATED).any()
         return self.goal is None and bool(marked or (self.endings and self.endings.falls))
 
+    @property
+    def constant_columns(self) -> np.ndarray:
+        """Those of a state that never vary in the demonstrations. Images have no columns, and give none."""
+        specs, seen = self.normalizer.specs, self.expert.rows.observation
+        if any(spec.kind == "image" for spec in specs):
+            return np.zeros(0, bool)
+        return np.concatenate([spec.constant_columns(seen[spec.path][:, 0]) for spec in specs])
+
     def new_policy(self, rng: np.random.Generator, design: Architecture) -> Policy:
-        return Policy.create(rng, self.normalizer, self.actions, design)
+        return Policy.create(rng, self.normalizer, replace(self.actions, masked=self.task.masked), design)
 
     @functools.cached_property
     def expert(self) -> Buffer:
@@ -86,11 +92,13 @@ class Problem:
         if (demos := self.demos) is None:
             return Buffer.holding(Transitions({}, None, None, np.zeros(0, bool)), self.normalizer)
         terminated = np.zeros(len(demos), bool) if demos.terminals is None else demos.terminals
-        actions = None if demos.actions is None else self.actions.encode(demos.actions)
+        actions = None if demos.actions is None else self.actions.compact(demos.actions)
         rows = Transitions(leaves(demos.observations), actions, None, terminated)
         if self.successors and len((known := demos.successors())[0]):
             rows = jax.tree.map(lambda column: column[known[0]], rows)
             rows = rows._replace(next_observation=leaves(known[1]))
         episodes = demos.episodes
         rate = (episodes.ends == End.TERMINATED).sum() / episodes.steps.sum() if episodes else 0.0
-        return Buffer.holding(jax.tree.map(single_precision, rows), self.normalizer, rate)
+        return Buffer.holding(
+            jax.tree.map(single_precision, rows), self.normalizer, rate, self.actions.spec.sizes
+        )

@@ -5,6 +5,7 @@ from typing import Any
 
 from psistar.deep.core.settings import Count, Settings
 from psistar.demos import Demos, ReadOptions, load_demos
+from psistar.demos.screening import screened
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,11 @@ class Source(Settings, ReadOptions):
         ReadOptions.__post_init__(self)
 
     def read(self, demos: Any) -> Demos:
-        """All of them. Fit them to their task before `thin`: a step limit can reveal unmarked episodes."""
+        """All of them. Fit them to their task before `used`: a step limit can reveal unmarked episodes."""
         return load_demos(demos, **{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
 
-    def thin(self, demos: Demos, seed: int = 0) -> Demos:
-        return demos.thin(self.episodes, self.stride, seed)
+    def used(self, demos: Demos, seed: int, keep_failed: bool) -> Demos:
+        """Thinned and screened. Where the user has said which episodes succeeded, that stands."""
+        return screened(
+            demos.thin(self.episodes, self.stride, seed), keep_failed or bool(self.success_column)
+        )

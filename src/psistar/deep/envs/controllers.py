@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from psistar.deep.envs.masks import MASK
 from psistar.deep.envs.vector import Observations
 from psistar.demos.arrays import BARE
 from psistar.errors import TrainingError
@@ -26,7 +27,8 @@ def observation_at(space: gym.Space, batch: Observations, row: int, path: str = 
 
 def as_stored(batch: Observations) -> Any:
     """A batch as `Demos` holds them: one array, or a dict by path."""
-    return batch[BARE] if list(batch) == [BARE] else batch
+    seen = {path: leaf for path, leaf in batch.items() if path != MASK}
+    return seen[BARE] if list(seen) == [BARE] else seen
 
 
 def checked_action(act: Callable[[Any], Any], observation: Any, space: gym.Space, who: str) -> np.ndarray:

@@ -35,12 +35,15 @@ class Episode(NamedTuple):
 
 
 def play(
-    act: Callable[[Observations], np.ndarray], envs: Envs, seeds: Sequence[int], horizon: int
+    controller: Callable[[], Callable[[Observations], np.ndarray]],
+    envs: Envs,
+    seeds: Sequence[int],
+    horizon: int,
 ) -> list[Episode]:
-    """One episode per seed, each of at most `horizon` steps."""
+    """One episode per seed, each of at most `horizon` steps. Each wave of them gets a new controller."""
     episodes = []
     for start in range(0, len(seeds), envs.count):
-        wave = seeds[start : start + envs.count]
+        wave, act = seeds[start : start + envs.count], controller()
         envs.reset(wave)
         playing, lengths = np.arange(envs.count) < len(wave), np.zeros(envs.count, int)
         rows: list[Any] = []

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from psistar.deep.envs.guard import answered
+from psistar.deep.envs.masks import mask_of, with_mask
 from psistar.errors import TrainingError
 
 Verb = Literal["reset", "step"]
@@ -19,32 +20,38 @@ Calls = dict[int, Any]
 class EnvPool:
     """Each environment is made at its first use."""
 
-    def __init__(self, make: Callable[[], gym.Env]) -> None:
+    def __init__(self, make: Callable[[], gym.Env], masked: bool = False) -> None:
         self.envs: dict[int, gym.Env] = collections.defaultdict(make)
+        self.masked = masked
 
     def call(self, verb: Verb, calls: Calls) -> dict[int, Any]:
         """Each reset's observation, or each step's (observation, reward, terminated, truncated, success)."""
-        if verb == "reset":
-            return {n: observation_of(answered(self.envs[n].reset(seed=seed))) for n, seed in calls.items()}
-        return {n: _with_success(*answered(self.envs[n].step(action))) for n, action in calls.items()}
+        answer = self._reset if verb == "reset" else self._step
+        return {number: answered(answer(self.envs[number], given)) for number, given in calls.items()}
+
+    def _reset(self, env: gym.Env, seed: int) -> Any:
+        return self._seen(env, *checked_reset(env.reset(seed=seed)))
+
+    def _step(self, env: gym.Env, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = env.step(action)
+        return self._seen(env, observation, info), reward, terminated, truncated, success_in(info)
+
+    def _seen(self, env: gym.Env, observation: Any, info: Any) -> Any:
+        return with_mask(observation, mask_of(env, info), env.action_space) if self.masked else observation
 
     def stop(self) -> None:
         """End whatever processes the pool has."""
 
 
-def observation_of(reset: Any) -> Any:
+def checked_reset(reset: Any) -> tuple[Any, dict]:
     if not (isinstance(reset, tuple) and len(reset) == 2 and isinstance(reset[1], dict)):
         raise TrainingError("the task's reset must return (observation, info), as Gymnasium's do.")
-    return reset[0]
+    return reset
 
 
 def success_in(info: Any, envs: int = 1) -> Any:
-    """Each environment's own word on success: 1, 0, or NaN for none. Nothing else of `info` is read."""
+    """Each environment's own word on success: 1, 0, or NaN for none."""
     for key in ("success", "is_success"):
         if isinstance(info, Mapping) and key in info and (marks := np.asarray(info[key], bool)).size == envs:
             return marks.squeeze() * 1.0
     return math.nan
-
-
-def _with_success(observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any) -> Any:
-    return observation, reward, terminated, truncated, success_in(info)

@@ -17,10 +17,12 @@ from gymnasium.vector import VectorEnv
 from psistar.deep.core.usercode import import_module
 from psistar.deep.envs.autoreset import VectorEnvs
 from psistar.deep.envs.guard import calling_the_task
-from psistar.deep.envs.pool import EnvPool
+from psistar.deep.envs.masks import MASK, allowed, mask_of
+from psistar.deep.envs.pool import EnvPool, checked_reset
 from psistar.deep.envs.vector import Envs, ListEnvs, Observations
 from psistar.deep.envs.workers import WorkerPool, cores
 from psistar.demos import Demos, conform
+from psistar.demos.spaces import choices, leaf_spaces
 from psistar.errors import InputError, PsistarError, TrainingError
 
 EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
@@ -60,7 +62,14 @@ class Task:
         """What its wrappers and its spec declare, until it has been watched."""
         self.steps = 0
         """Those that `start_workers` took."""
-        self._pool, self._numbered = EnvPool(lambda: self._spare.pop() if self._spare else self.make()), 0
+        self._leaves = leaf_spaces(self.observation_space)
+        if self.playable and (width := int(choices(self.action_space)[0].sum())):
+            with calling_the_task():
+                if mask_of(first, checked_reset(first.reset(seed=0))[1]) is not None:
+                    self._leaves |= {MASK: gym.spaces.Box(0, 1, (width,), bool)}  # type: ignore[arg-type]
+        self.masked = MASK in self._leaves
+        self._pool = EnvPool(lambda: self._spare.pop() if self._spare else self.make(), self.masked)
+        self._numbered = 0
 
     @property
     def plain_id(self) -> str | None:
@@ -89,17 +98,17 @@ class Task:
     def envs(self, count: int, limit: int) -> Envs:
         """`count` environments whose episodes are cut at `limit` steps, or else the only one there is."""
         if self.vector:
-            return VectorEnvs(self._spare[0])
+            return VectorEnvs(self._spare[0], self._leaves)
         numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
         self._numbered = numbers.stop
         # Workers may yet be started, and then the pool is another.
-        return ListEnvs(lambda *call: self._pool.call(*call), numbers, self.observation_space, limit)
+        return ListEnvs(lambda *call: self._pool.call(*call), numbers, self._leaves, limit)
 
     def trial_envs(self, limit: int) -> Envs:
         """The first environment, or the vector env, for a look at the task before a run."""
         if self.vector:
             return self.envs(1, limit)
-        return ListEnvs(self._pool.call, range(1), self.observation_space, limit)
+        return ListEnvs(self._pool.call, range(1), self._leaves, limit)
 
     def conform(self, demos: Demos) -> Demos:
         return conform(demos, self.observation_space, self.action_space, self.step_limit)
@@ -150,7 +159,9 @@ class Task:
             answers, fastest = [copy.deepcopy(self._pool.call("reset", {number: 0})[number])], math.inf
             for _ in range(TRIAL_STEPS):
                 began = time.perf_counter()
-                observation, _, *ends, _ = self._pool.call("step", {number: action})[number]
+                masks = answers[-1][MASK][None] if self.masked else None
+                taken = allowed(np.asarray(action)[None], masks, self.action_space)[0]
+                observation, _, *ends, _ = self._pool.call("step", {number: taken})[number]
                 fastest, self.steps = min(fastest, time.perf_counter() - began), self.steps + 1
                 answers.append(copy.deepcopy(observation))
                 if any(ends):

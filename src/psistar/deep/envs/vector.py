@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.deep.envs.guard import calling_the_task
 from psistar.deep.envs.pool import Calls, Verb
-from psistar.demos.spaces import leaf_spaces, leaves
+from psistar.demos.spaces import leaves
 from psistar.errors import TrainingError
 
 Observations = dict[str, Any]
@@ -26,6 +26,8 @@ class Step(NamedTuple):
     """False where the environment was idle or only resetting."""
     success: np.ndarray
     """By the task's own word, and NaN where it gives none."""
+    bonus: np.ndarray | None = None
+    """What is to be added to the adversary's reward."""
 
 
 class Envs(Protocol):
@@ -40,12 +42,47 @@ class Envs(Protocol):
 
     def step(self, actions: np.ndarray) -> Step: ...
 
+    def cut(self, which: np.ndarray) -> None:
+        """Let the next step end these episodes as a time limit would, where that is possible."""
+        return
+
     def snapshot(self) -> dict[str, np.ndarray]:
         return {}
 
     def restore(self, snapshot: dict[str, np.ndarray], reseed: np.random.Generator) -> bool:
         """Go on from a snapshot. False if that is impossible, and the environments must be reset."""
         return False
+
+
+class EnvsWrapper(Envs):
+    """It changes what other environments answer. What it has `carried` along is saved with theirs."""
+
+    def __init__(self, envs: Envs) -> None:
+        self.inner, self.count = envs, envs.count
+        self.carried: dict[str, np.ndarray] = {}
+
+    @property
+    def observations(self) -> Observations:  # type: ignore[override]
+        return self.inner.observations
+
+    @property
+    def steps(self) -> int:  # type: ignore[override]
+        return self.inner.steps
+
+    def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
+        self.inner.reset(seeds, reseed)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return self.inner.snapshot() | {self._prefix + name: each for name, each in self.carried.items()}
+
+    def restore(self, snapshot: dict[str, np.ndarray], reseed: np.random.Generator) -> bool:
+        own = [name for name in snapshot if name.startswith(self._prefix)]
+        self.carried |= {name.removeprefix(self._prefix): snapshot[name] for name in own}
+        return self.inner.restore(snapshot, reseed)
+
+    @property
+    def _prefix(self) -> str:
+        return f"{type(self).__name__}/"
 
 
 def new_seeds(rng: np.random.Generator, count: int) -> list[int]:
@@ -56,15 +93,15 @@ class ListEnvs(Envs):
     """Plain environments. Every episode has its own seed, so replaying its actions restores it."""
 
     def __init__(
-        self, call: Callable[[Verb, Calls], Calls], numbers: range, space: gym.Space, limit: int
+        self, call: Callable[[Verb, Calls], Calls], numbers: range, spaces: dict[str, gym.Space], limit: int
     ) -> None:
         self.count, self.steps = len(numbers), 0
         self._pool_call, self._numbers, self._limit = call, numbers, limit
-        self._spaces = leaf_spaces(space)
+        self._spaces = spaces
         self.observations = blank_batch(self._spaces, self.count)
         self._seeds = [0] * self.count
         self._histories: list[list[np.ndarray]] = [[] for _ in numbers]
-        self._active = np.zeros(self.count, bool)
+        self._active = self._cut = np.zeros(self.count, bool)
         self._reseed: np.random.Generator | None = None
 
     def reset(self, seeds: Sequence[int], reseed: np.random.Generator | None = None) -> None:
@@ -86,7 +123,7 @@ class ListEnvs(Envs):
                 history, reward[index], success[index] = self._histories[index], paid, succeeded
                 history.append(actions[index])
                 write_row(after, index, observation)
-                if finished or cut or len(history) >= self._limit:
+                if finished or cut or self._cut[index] or len(history) >= self._limit:
                     terminated[index], ended[index] = finished, True
             self.observations = {path: leaf.copy() for path, leaf in after.items()}
             if self._reseed is None:
@@ -95,6 +132,9 @@ class ListEnvs(Envs):
                 self._begin({index: new_seeds(self._reseed, 1)[0] for index in over})
         require_finite_observations(after)
         return Step(after, reward, terminated, ended, real, success)
+
+    def cut(self, which: np.ndarray) -> None:
+        self._cut = which
 
     def snapshot(self) -> dict[str, np.ndarray]:
         return {

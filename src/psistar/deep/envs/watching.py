@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from psistar.deep.core.geometry import distances
+from psistar.deep.envs.masks import MASK, allowed
 from psistar.deep.envs.task import Task
 from psistar.deep.envs.vector import Envs, Observations
 from psistar.demos import Demos, End, conform, leaves
@@ -85,7 +86,7 @@ def watch(task: Task, demos: Demos, steps: float = math.inf, seconds: float = ma
     def in_budget() -> bool:
         return envs.steps + envs.count <= steps and time.monotonic() < deadline
 
-    for wave in _waves(envs, standard, act, length, in_budget):
+    for wave in _waves(envs, task.action_space, standard, act, length, in_budget):
         trials += wave
         sure = _limit(trials, task.step_limit)[1]
         if len(trials) >= MAX_EPISODES or (sure and envs.steps >= ENOUGH_STEPS):
@@ -100,6 +101,7 @@ def watch(task: Task, demos: Demos, steps: float = math.inf, seconds: float = ma
 
 def _waves(
     envs: Envs,
+    space: gym.Space,
     standard: Callable[[Observations], np.ndarray],
     act: Callable[[np.ndarray], np.ndarray],
     length: int,
@@ -112,7 +114,7 @@ def _waves(
         ends, lengths = np.full(envs.count, End.UNKNOWN), np.zeros(envs.count, int)
         while (playing := ends == End.UNKNOWN).any() and len(states) < length and (not states or in_budget()):
             states.append(standard(envs.observations))
-            step = envs.step(act(states[-1]))
+            step = envs.step(allowed(act(states[-1]), envs.observations.get(MASK), space))
             lengths += playing
             ends = np.where(
                 playing & step.ended, np.where(step.terminated, End.TERMINATED, End.TRUNCATED), ends

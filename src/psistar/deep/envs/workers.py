@@ -28,7 +28,7 @@ class WorkerPool(EnvPool):
     """Environment n lives in process n modulo the pool's size. Process 0 is this one."""
 
     def __init__(self, local: EnvPool) -> None:
-        self.envs = local.envs
+        self.envs, self.masked = local.envs, local.masked
         self._workers: list[tuple[Any, Connection]] = []
 
     def start(self, workers: int, make: Callable[[], gym.Env]) -> None:
@@ -40,7 +40,9 @@ class WorkerPool(EnvPool):
         context, recipe = get_context("loky"), cloudpickle.dumps(make)
         for _ in range(workers):
             ours, theirs = context.Pipe()
-            process = context.Process(target=_serve, args=(theirs, recipe), env=WORKER_ENVIRONMENT)
+            process = context.Process(
+                target=_serve, args=(theirs, recipe, self.masked), env=WORKER_ENVIRONMENT
+            )
             process.start()
             theirs.close()
             self._workers.append((process, ours))
@@ -80,11 +82,11 @@ def _receive(pipe: Connection) -> dict[int, Any]:
     return answer
 
 
-def _serve(pipe: Connection, recipe: bytes) -> None:
+def _serve(pipe: Connection, recipe: bytes, masked: bool) -> None:
     """A worker's life. It ends when the pipe closes, so a signal to the whole group leaves time to save."""
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
-    pool = EnvPool(lambda: cloudpickle.loads(recipe)())
+    pool = EnvPool(lambda: cloudpickle.loads(recipe)(), masked)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             request = pipe.recv()

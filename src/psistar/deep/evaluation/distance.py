@@ -46,10 +46,6 @@ class Comparison(NamedTuple):
     fall_rate: float
     """The share of episodes that terminate, and not as the expert's do."""
 
-    @property
-    def distance(self) -> float:
-        return max(0.0, self.estimate)
-
 
 class OccupancyDistance:
     """The demonstrations, ready to be compared with."""

@@ -95,18 +95,23 @@ def play_task(
         envs, space = task.envs(min(episodes, 8), limit), task.action_space
         low, high = getattr(space, "low", None), getattr(space, "high", None)
 
-        def act(observations: Observations) -> np.ndarray:
-            # A policy cloned without its task knows neither the bounds nor the exact shapes.
-            shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.normalizer.specs}
-            actions = policy(shaped, rng if sample else None).reshape(envs.count, *(space.shape or ()))
-            return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
+        def controller() -> Callable[[Observations], np.ndarray]:
+            own = policy.controller(rng if sample else None)
+
+            def act(observations: Observations) -> np.ndarray:
+                # A policy cloned without its task knows neither the bounds nor the exact shapes.
+                shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.normalizer.specs}
+                actions = own(observations | shaped).reshape(envs.count, *(space.shape or ()))
+                return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
+
+            return act
 
         if episodes > 1:
-            task.start_workers(act(envs.observations)[0])
-        return play(act, envs, range(seed, seed + episodes), limit)
+            task.start_workers(controller()(envs.observations)[0])
+        return play(controller, envs, range(seed, seed + episodes), limit)
     # One episode at a time, since a controller may keep state from step to step.
     envs = task.envs(1, limit)
-    return play(ask_each, envs, range(seed, seed + episodes), limit)
+    return play(lambda: ask_each, envs, range(seed, seed + episodes), limit)
 
 
 def _require_fit(policy: Policy, task: Task) -> None:

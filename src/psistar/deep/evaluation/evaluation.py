@@ -42,6 +42,8 @@ class Evaluation(NamedTuple):
     """Terminations that are not of the expert's kind."""
     steps: int = 0
     """Environment steps of the whole run when this evaluation ended."""
+    closeness: float | None = None
+    """To the goal's centre, at each episode's best: 1 there, and 1/e at the goal's edge."""
 
     @property
     def distance(self) -> float | None:
@@ -81,8 +83,9 @@ class Evaluator:
         if self.distance is None:
             return found
         if self.goal:
+            closeness = [self.goal.closest(episode.states, episode.actions) for episode in episodes]
             reached, episodes = self._as_recorded(self.goal, episodes)
-            found = found._replace(goal_rate=float(np.mean(reached)))
+            found = found._replace(goal_rate=float(np.mean(reached)), closeness=float(np.mean(closeness)))
         estimate, noise, falls = self.distance.compare([each.cut(self.distance.horizon) for each in episodes])
         return found._replace(estimate=estimate, noise=noise, fall_rate=falls)
 

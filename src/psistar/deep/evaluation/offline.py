@@ -58,9 +58,6 @@ def action_errors(policy: Policy, demos: Demos, learned: Demos, whole: bool = Tr
         missed = (guess != wanted).mean(axis=0) if discrete else np.sqrt(((guess - wanted) ** 2).mean(axis=0))
         return missed.tolist()
 
-    observations = leaves(demos.observations)
-    batches = np.array_split(rows, 1 + len(rows) // 1000)
-    chosen = [policy.act({path: leaf[batch] for path, leaf in observations.items()}) for batch in batches]
     usual = np.array([_commonest(column) for column in known.T]) if discrete else known.mean(0, dtype=float)
     absent = [None] * wanted.shape[1]
     previous, copying, copied = absent, absent, absent
@@ -71,11 +68,32 @@ def action_errors(policy: Policy, demos: Demos, learned: Demos, whole: bool = Tr
         nearest = closest_columns(known, as_columns(learned.observations, widths, fitted))[0]
         copying = error(as_columns(demos.observations, widths, rows)[:, nearest])  # type: ignore[assignment]
         copied = np.array(observation_names(learned))[nearest].tolist()
-    figures = action_names(learned), error(as_matrix(np.concatenate(chosen))), error(usual)
+    figures = action_names(learned), error(as_matrix(predicted(policy, demos, rows))), error(usual)
     columns = list(map(ColumnErrors, *figures, previous, copying, copied))
     return ActionErrors(
         columns, discrete, len(demos), len(demos.episodes) if whole and demos.episodes else None
     )
+
+
+def predicted(policy: Policy, demos: Demos, rows: np.ndarray) -> np.ndarray:
+    """The first action that the policy would plan at each of these rows, given the steps before it."""
+    observations, chosen = leaves(demos.observations), []
+    timed = demos.episodes is not None and not demos.episodes.thinned
+    for batch in np.array_split(rows, 1 + len(rows) // 1000):
+        first = batch - demos.episodes.positions[batch] if demos.episodes and timed else batch
+        backs = range(policy.recipe.history + 1 if policy.recipe else 1)
+        seen = [
+            {path: leaf[np.maximum(batch - back, first)] for path, leaf in observations.items()}
+            for back in backs
+        ]
+        chosen.append(policy.planned(*seen))
+    return np.concatenate(chosen)
+
+
+def typical_miss(policy: Policy, demos: Demos) -> float:
+    """The mean absolute error of the encoded actions, which judges candidates where there is no task."""
+    rows, encode = _rows(demos), policy.actions.encode
+    return float(abs(encode(predicted(policy, demos, rows)) - encode(np.asarray(demos.actions)[rows])).mean())
 
 
 def _rows(demos: Demos) -> np.ndarray:

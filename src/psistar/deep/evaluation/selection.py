@@ -9,22 +9,25 @@ from typing import Literal
 import numpy as np
 
 from psistar.deep.core.settings import Count, Settings
-from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
+from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, play
 from psistar.deep.envs.vector import Observations, new_seeds
-from psistar.deep.evaluation.distance import CLOSE, POOR
+from psistar.deep.evaluation.distance import POOR
 from psistar.deep.evaluation.evaluation import Evaluation, Evaluator
-from psistar.deep.evaluation.stopping import Standing
+from psistar.deep.evaluation.stopping import Mark, Reason, Standing, Stopping
 from psistar.deep.policies.policy import Policy
+from psistar.deep.policies.serialization import policy_snapshot, restored_like
 
 SelectBy = Literal["demonstrations", "likeness", "success", "return"]
 
 STAGES, CONFIRMING = (1 / 4, 1 / 2, 1, 2), 3
-"""Shares of the episodes after which an evaluation may end. The last stage only confirms a close one."""
-CONFIRMED, HOPELESS = CLOSE, 3 * POOR
+"""Shares of the episodes after which an evaluation may end. The last stage only confirms a match."""
+HOPELESS = 3 * POOR
 USUAL_HORIZON, MAX_MULTIPLE = 1000, 8
 """Tasks with shorter episodes get that many times more of them."""
+MISS = 0.2
+"""The gap of a policy that always misses the goal. A match then misses one time in fifty, and is close."""
 LIKENESS = 0.01
 """What is left of the distance's weight beside a rate."""
 
@@ -36,7 +39,7 @@ class Selection(Settings):
     by: SelectBy = "demonstrations"
     """Their goal, falls and likeness; the last two alone; or the task's own success or return."""
     episodes: Count = 8
-    """Episodes for a policy that may be the best, and twice as many if it is close. Short tasks get more."""
+    """Episodes for a policy that may be the best, and twice as many if it matches. Short tasks get more."""
     verdict_episodes: Count | None = None
     """New episodes for the verdict. By default 50 where there is a goal, and else as many as above."""
 
@@ -45,20 +48,22 @@ class Selection(Settings):
         if self.by == "return" or found.estimate is None:
             return -found.task_return
         rate = self._rate(found)
-        return found.estimate if rate is None else POOR * (1 - rate) + LIKENESS * found.estimate
+        if rate is None:
+            return found.estimate
+        if self.by == "demonstrations":  # a goal is looser than its task may be, so the centre counts too
+            rate = (rate + (found.closeness or rate)) / 2
+        return POOR * (1 - rate) + LIKENESS * found.estimate
 
     def luck(self, found: Evaluation) -> float:
         """The standard error of the part of the cost that is a rate."""
         rate = self._rate(found) or 0.0
         return POOR * math.sqrt(rate * (1 - rate) / found.episodes)
 
-    def gap(self, found: Evaluation, demonstrated: float) -> float:
+    def gap(self, found: Evaluation) -> float:
         """How far the policy is from a match. To reach the goal is not enough, if it is unlike the expert."""
         if (rate := self._rate(found)) is None or found.estimate is None:
             return self.cost(found)
-        if self.by == "success":
-            return POOR * (1 - rate) - self.luck(found)
-        return max(POOR * (demonstrated - rate) - self.luck(found), found.estimate - found.noise)
+        return MISS * max(1 - rate, 0 if self.by == "success" else found.estimate - found.noise)
 
     def hopeless(self, found: Evaluation) -> bool:
         """So far off that a few episodes are enough to rank it."""
@@ -76,9 +81,9 @@ class PolicySelector:
     """It spends few episodes on a policy that cannot be the best, and judges the best on new ones."""
 
     def __init__(self, problem: Problem, selection: Selection, matched: float, seed: int) -> None:
-        """A gap that is small, or under `matched`, is confirmed by more episodes: it may end the run."""
+        """A gap under `matched` is confirmed by more episodes: it may end the run."""
         self.evaluator, self.selection = Evaluator(problem), selection
-        self._confirmed = max(matched, CONFIRMED)
+        self._matched = matched
         self.horizon, self._playable = self.evaluator.horizon, problem.task.playable
         self._rng, self._envs = np.random.default_rng([seed, 1]), problem.task.envs(4, self.horizon)
         # Every member of a vector env steps, so its episodes come in whole waves.
@@ -91,6 +96,7 @@ class PolicySelector:
         self.best: Evaluation | None = None
         self.best_policy: Policy | None = None
         self.best_episodes: list[Episode] = []
+        self.rechecked = False
 
     def _in_waves(self, episodes: float) -> int:
         return math.ceil(episodes / self.wave) * self.wave
@@ -99,15 +105,11 @@ class PolicySelector:
     def steps(self) -> int:
         return self._envs.steps
 
-    def _gap(self, found: Evaluation) -> float:
-        goal = self.evaluator.goal
-        return self.selection.gap(found, goal.demonstrated if goal else 1)
-
     @property
     def standing(self) -> Standing | None:
         if (best := self.best) is None:
             return None
-        gap, confirmed = self._gap(best), best.episodes >= self.max_episodes
+        gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
         noise = best.noise if gap == best.estimate else 0.0
         return Standing(gap, noise, confirmed, self.selection.by == "return", best.steps)
 
@@ -130,14 +132,41 @@ class PolicySelector:
             # An evaluation that was cut short displaces no policy that was seen for much longer.
             trusted = 2 * len(episodes) >= min(wanted, self.best.episodes if self.best else 0)
             if stage == CONFIRMING - 1:
-                promising = cost < to_beat and self._gap(found) < self._confirmed
+                promising = cost < to_beat and self.selection.gap(found) < self._matched
             else:
                 promising = cost - self.selection.luck(found) < to_beat and not self.selection.hopeless(found)
             if len(episodes) < wanted or not promising:
                 break
         if trusted and cost < to_beat:
             self.best, self.best_policy, self.best_episodes = found, policy, episodes
+            self.rechecked = False
         return found
+
+    def converged(
+        self,
+        stopping: Stopping,
+        mark: Mark,
+        steps: int,
+        interval: int,
+        allowance: int,
+        out_of_time: Callable[[], bool],
+    ) -> tuple[Reason | None, Mark]:
+        """Why the run may stop, if it may, and the last progress. A plateau must survive a recheck."""
+        if (best := self.standing) is None:
+            return None, mark
+        before, mark = self.steps, stopping.marked(best, mark)
+        if (reason := stopping.reason(best, mark, steps, interval)) != "plateau" or self.rechecked:
+            return reason, mark
+        self.recheck(allowance, out_of_time)
+        return self.converged(stopping, mark, steps + self.steps - before, interval, 0, out_of_time)
+
+    def recheck(self, allowance: int, out_of_time: Callable[[], bool]) -> None:
+        """Play the best again. It was the luckiest of many, so its figures give way to the new ones."""
+        self.rechecked, policy, best = True, self.best_policy, self.best
+        if policy and best:
+            episodes = self._play(policy, best.episodes, self.steps + allowance, out_of_time)
+            if len(episodes) == best.episodes:
+                self.best = self.evaluator(episodes)._replace(steps=best.steps)
 
     def judge(
         self, policy: Policy, allowance: int, other_steps: int, out_of_time: Callable[[], bool]
@@ -151,16 +180,21 @@ class PolicySelector:
         return found
 
     def _play(self, policy: Policy, count: int, limit: int, out_of_time: Callable[[], bool]) -> list[Episode]:
-        def act(observations: Observations) -> np.ndarray:
-            if out_of_time():
-                raise OutOfTime
-            return policy.act(observations)
+        def controller() -> Callable[[Observations], np.ndarray]:
+            own = policy.controller()
+
+            def act(observations: Observations) -> np.ndarray:
+                if out_of_time():
+                    raise OutOfTime
+                return own(observations)
+
+            return act
 
         episodes: list[Episode] = []
         with contextlib.suppress(OutOfTime):
             while (more := min(count - len(episodes), self.affordable(limit - self.steps))) > 0:
                 seeds = new_seeds(self._rng, min(more, self._envs.count))
-                episodes += play(act, self._envs, seeds, self.horizon)
+                episodes += play(controller, self._envs, seeds, self.horizon)
         return episodes
 
     def affordable(self, steps: int) -> int:
@@ -169,10 +203,12 @@ class PolicySelector:
 
     def snapshot(self) -> Snapshot:
         facts = {"rng": self._rng.bit_generator.state, "steps": self.steps, "best": self.best}
-        return Snapshot(facts, named_arrays(self.best_policy))
+        best = policy_snapshot(self.best_policy) if self.best_policy else Snapshot({}, {})
+        return Snapshot(best.facts | facts | {"rechecked": self.rechecked}, best.arrays)
 
     def restore(self, snapshot: Snapshot, like: Policy) -> None:
         facts = snapshot.facts
         self._rng.bit_generator.state, self._envs.steps = facts["rng"], facts["steps"]
         if facts["best"]:
-            self.best, self.best_policy = Evaluation(*facts["best"]), with_arrays(like, snapshot.arrays)
+            self.best, self.best_policy = Evaluation(*facts["best"]), restored_like(snapshot, like)
+            self.rechecked = facts.get("rechecked", False)

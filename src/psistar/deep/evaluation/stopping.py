@@ -68,13 +68,16 @@ class Stopping(Settings):
 
     def marked(self, best: Standing, mark: Mark) -> Mark:
         progressed = best.gap < (mark.gap if best.is_return else (1 - self.progress) * mark.gap)
-        return Mark(best.gap, best.steps) if progressed else mark
+        return Mark(best.gap, best.steps) if progressed else Mark(max(mark.gap, best.gap), mark.steps)
+
+    def is_match(self, best: Standing) -> bool:
+        return not best.is_return and best.gap < self.matched and best.confirmed
 
     def reason(self, best: Standing, mark: Mark, steps: int, interval: int) -> Reason | None:
         """After `steps`, of which `interval` lie between evaluations."""
         if best.is_return:
             patience = float(self.max_patience)
-        elif best.gap < self.matched and best.confirmed:
+        elif self.is_match(best):
             return "matched"
         else:  # the closer the match, the less there is to gain, and the less time it gets
             patience = min(max(1000 * (best.gap - best.noise) - 6, self.min_patience), self.max_patience)

@@ -120,7 +120,7 @@ class OnPolicy(Settings):
     ) -> tuple[Batch, Array, Value, Metrics]:
         """The round's transitions, their standardised advantages, and the refitted value function."""
         batch, shape = buffer.all(), buffer.rows.terminated.shape
-        surprise = -actor(batch.state).log_prob(batch.rows.draw)
+        surprise = -actor(batch.state, batch.mask).log_prob(batch.rows.draw)
         rewards, values = reward(batch), value(batch.state)
         columns = rewards + self.entropy_weight * surprise, values, value(batch.next_state), batch.terminated
         goes_on = jnp.roll(~buffer.rows.first, -1, axis=0)

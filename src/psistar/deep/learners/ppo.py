@@ -52,7 +52,7 @@ class PPO(OnPolicy):
     ) -> tuple[State, Metrics]:
         value_key, order_key, cloning_key = jax.random.split(key, 3)
         batch, advantage, value, metrics = self.estimate(state.value, state.actor, value_key, buffer, reward)
-        old = state.actor(batch.state)
+        old = state.actor(batch.state, batch.mask)
         old_log_prob = old.log_prob(batch.rows.draw)
 
         def step(
@@ -61,7 +61,8 @@ class PPO(OnPolicy):
             rows, key = inputs
 
             def loss(actor: Actor) -> tuple[Array, Metrics]:
-                ratio = jnp.exp(actor(batch.state[rows]).log_prob(batch.rows.draw[rows]) - old_log_prob[rows])
+                part = jax.tree.map(lambda column: column[rows], batch)
+                ratio = jnp.exp(actor(part.state, part.mask).log_prob(part.rows.draw) - old_log_prob[rows])
                 bc = cloning(actor, key)
                 total = self.cloning_weight * bc - clipped_objective(ratio, advantage[rows], self.clip)
                 return total, {"clipped": (jnp.abs(ratio - 1) > self.clip).mean(), "cloning_loss": bc}
@@ -70,7 +71,7 @@ class PPO(OnPolicy):
 
         order = self.minibatches(order_key, len(advantage), self.epochs)
         acting, step_metrics = scan(step, state.acting, (order, jax.random.split(cloning_key, len(order))))
-        kl = old.kl(acting.model(batch.state)).mean()  # type: ignore[arg-type]
+        kl = old.kl(acting.model(batch.state, batch.mask)).mean()  # type: ignore[arg-type]
         return State(acting, value), metrics | step_metrics | {"kl": kl}
 
     def _optimiser(self) -> optax.GradientTransformation:

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from psistar.deep.core.arrays import Array, Metrics
+from psistar.deep.core.arrays import Array, Metrics, split_columns
 from psistar.deep.core.optimize import Optimized, polyak, scan, select
 from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.learner import CloningLoss, RewardFunction
@@ -52,6 +52,13 @@ def critic_loss(q: Array, target: Array) -> Array:
 def actor_loss(value: Array, excess_log_std: Array, cloning_loss: Array, cloning_weight: float) -> Array:
     """w·L_BC − E[V(s) − Σ (log σ − log σ_max)₊], from two arrays (N,) and the scalar L_BC."""
     return cloning_weight * cloning_loss - (value - excess_log_std).mean()
+
+
+def most_entropy(sizes: tuple[int, ...], mask: Array | None) -> Array:
+    """That of uniform choices among the allowed values."""
+    if mask is None:
+        return sum(map(math.log, sizes))
+    return sum(jnp.log(part.sum(axis=1).clip(1)).mean() for part in split_columns(mask, sizes))
 
 
 class Critics(eqx.Module):
@@ -110,7 +117,7 @@ class SAC(SACSettings):
         time, env = buffer.places(keys[0], self.batch_size)
         returns, steps = n_step_returns(buffer, time, env, reward, self.discount, self.return_steps)
         first, last = buffer.at(time, env), buffer.at(time + steps - 1, env)
-        action, entropy = state.actor(last.next_state).differentiable_action(keys[1])
+        action, entropy = state.actor(last.next_state, last.next_mask).differentiable_action(keys[1])
         next_value = soft_value(state.targets(last.next_state, action), entropy, self._temperature(state))
         target = critic_target(returns, steps, last.terminated, next_value, self.discount)
 
@@ -125,12 +132,12 @@ class SAC(SACSettings):
     def _actor_step(
         self, state: State, keys: jax.Array, buffer: Buffer, cloning: CloningLoss
     ) -> tuple[State, Metrics]:
-        states, temperature = buffer.sample(keys[0], self.batch_size).state, self._temperature(state)
+        batch, temperature = buffer.sample(keys[0], self.batch_size), self._temperature(state)
 
         def loss(actor: Actor) -> tuple[Array, Metrics]:
-            policy = actor(states)
+            policy = actor(batch.state, batch.mask)
             action, entropy = policy.differentiable_action(keys[1])
-            value = soft_value(state.critics.model(states, action), entropy, temperature)
+            value = soft_value(state.critics.model(batch.state, action), entropy, temperature)
             excess, bc = policy.excess_log_std(self.most_std), cloning(actor, keys[2])
             metrics = {"entropy": entropy.mean(), "entropy_weight": temperature, "cloning_loss": bc}
             return actor_loss(value, excess, bc, self.cloning_weight), metrics
@@ -139,7 +146,7 @@ class SAC(SACSettings):
         actor = select(buffer.written * buffer.envs > self.warmup, acting.model, state.actor)
         log_scale = state.log_scale
         if self.tune_entropy:
-            wanted = 0.3 * sum(map(math.log, actor.sizes)) if actor.sizes else -0.5 * len(actor.log_std)
+            wanted = 0.3 * most_entropy(actor.sizes, batch.mask) if actor.sizes else -0.5 * len(actor.log_std)
             log_scale += self.learning_rate * jnp.sign(wanted - metrics["entropy"])
         return state._replace(acting=Optimized(actor, acting.moments), log_scale=log_scale), metrics
 

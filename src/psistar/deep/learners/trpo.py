@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.settings import Count, NotNegative, Positive
-from psistar.deep.data.buffer import Buffer
+from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value
 from psistar.deep.policies.policy import Actor, Policy
@@ -102,26 +102,26 @@ class TRPO(OnPolicy):
         batch, advantage, value, metrics = self.estimate(state.value, state.actor, value_key, buffer, reward)
         parameters, rest = eqx.partition(state.actor, eqx.is_inexact_array)
         theta, unravel = ravel_pytree(parameters)
-        old_log_prob = state.actor(batch.state).log_prob(batch.rows.draw)
+        old_log_prob = state.actor(batch.state, batch.mask).log_prob(batch.rows.draw)
 
         def actor_at(theta: Array) -> Actor:
             return eqx.combine(unravel(theta), rest)
 
         def objective(theta: Array) -> Array:
             actor = actor_at(theta)
-            gain = surrogate_objective(actor(batch.state).log_prob(batch.rows.draw), old_log_prob, advantage)
+            gain = surrogate_objective(
+                actor(batch.state, batch.mask).log_prob(batch.rows.draw), old_log_prob, advantage
+            )
             return gain - self.cloning_weight * cloning(actor, cloning_key)
 
-        def kl_on(states: Array) -> Function:
-            old = state.actor(states)
-            return lambda theta: old.kl(actor_at(theta)(states)).mean()  # type: ignore[arg-type]
+        def kl_on(seen: Batch) -> Function:
+            old = state.actor(seen.state, seen.mask)
+            return lambda theta: old.kl(actor_at(theta)(seen.state, seen.mask)).mean()  # type: ignore[arg-type]
 
         few = len(advantage) <= self.fisher_rows
-        fisher_states = batch.state if few else buffer.sample(fisher_key, self.fisher_rows).state
-        gradient, kl = jax.grad(objective)(theta), kl_on(batch.state)
-        step = natural_step(
-            gradient, kl_on(fisher_states), theta, self.max_kl, self.damping, self.cg_iterations
-        )
+        sample = batch if few else buffer.sample(fisher_key, self.fisher_rows)
+        gradient, kl = jax.grad(objective)(theta), kl_on(batch)
+        step = natural_step(gradient, kl_on(sample), theta, self.max_kl, self.damping, self.cg_iterations)
         fraction = line_search(objective, kl, theta, step, gradient @ step, self.max_kl, self.backtracks)
         theta += fraction * step
         metrics |= {"kl": kl(theta), "step_fraction": fraction}

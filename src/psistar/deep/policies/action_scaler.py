@@ -5,13 +5,15 @@ import jax
 import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Array, Module, clip, namespace, split_columns
+from psistar.deep.core.arrays import Array, Module, clip, hottest, namespace
 
 
 class ActionScaler(Module):
     spec: ArraySpec = eqx.field(static=True)
     low: Array
     high: Array
+    masked: bool = eqx.field(static=True, default=False)
+    """Whether its task says at each step which choices are allowed."""
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """(N, *shape) in the task's units to (N, width)."""
@@ -21,12 +23,17 @@ class ActionScaler(Module):
         span = self.high - self.low
         return clip(2 * (flat - self.low) / np.where(span > 0, span, 1) - 1, -1.0, 1.0)
 
+    def compact(self, actions: np.ndarray) -> np.ndarray:
+        """As a buffer holds them: encoded, except that a choice is an index."""
+        if self.spec.kind != "choice":
+            return self.encode(actions)
+        return (actions.reshape(len(actions), -1).astype(int) - self.spec.starts).astype(np.int32)
+
     def decode(self, encoded: Array) -> Array:
         """(N, width) to (N, *shape) in the task's units, never outside its bounds."""
         xp, spec = namespace(encoded), self.spec
         if spec.kind == "choice":
-            chosen = [xp.argmax(part, axis=1, keepdims=True) for part in split_columns(encoded, spec.sizes)]
-            flat = xp.concat(chosen, axis=1) + np.array(spec.starts)
+            flat = hottest(encoded, spec.sizes) + np.array(spec.starts)
         else:
             flat = clip((encoded + 1) * ((self.high - self.low) / 2) + self.low, self.low, self.high)
             flat = flat if "float" in spec.dtype else xp.round(flat)

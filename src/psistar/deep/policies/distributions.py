@@ -10,21 +10,32 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array, clip, namespace, split_columns
+from psistar.deep.core.arrays import Array, clip, hottest, namespace, one_hot, split_columns
 
+FORBIDDEN = -1e6
 REACH = 1.1
 """A squashed action is REACH·tanh(draw), clipped: experts sit on their bounds, and tanh alone never does."""
 
 
-def censored_squared_error(predicted: Array, action: Array) -> Array:
-    """Mean of (â − a)² over an action's entries, (N, width) to (N,). Past a bound that a is on, it is 0."""
+def censored_error(predicted: Array, action: Array) -> Array:
+    """â − a for each entry, but 0 past a bound that a is on."""
     error = predicted - action
-    return (jnp.where((jnp.abs(action) >= 1) & (error * action > 0), 0, error) ** 2).mean(axis=-1)
+    return jnp.where((jnp.abs(action) >= 1) & (error * action > 0), 0, error)
+
+
+def censored_squared_error(predicted: Array, action: Array) -> Array:
+    """Its mean square over an action's entries, (N, width) to (N,)."""
+    return (censored_error(predicted, action) ** 2).mean(axis=-1)
 
 
 def cross_entropy(log_probs: Array, one_hot: Array, choices: int) -> Array:
     """Mean of −log π(a) over an action's independent choices, (N, width) to (N,)."""
     return -(one_hot * log_probs).sum(axis=-1) / choices
+
+
+def masked(logits: Array, mask: Array | None) -> Array:
+    """A forbidden value gets a probability of 0, and a logarithm that is still finite."""
+    return logits if mask is None else namespace(logits).where(mask, logits, FORBIDDEN)
 
 
 class Gaussian(NamedTuple):
@@ -112,10 +123,7 @@ class Categorical(NamedTuple):
         return jnp.concat([jax.nn.log_softmax(logits) for logits in choices], axis=-1)
 
     def _best(self, scores: Array) -> Array:
-        xp = namespace(scores)
-        parts = zip(split_columns(scores, self.sizes), self.sizes, strict=True)
-        hot = [xp.argmax(part, axis=1, keepdims=True) == np.arange(size) for part, size in parts]
-        return xp.astype(xp.concat(hot, axis=1), xp.float32)
+        return one_hot(hottest(scores, self.sizes), self.sizes)
 
 
 Distribution = Gaussian | Categorical

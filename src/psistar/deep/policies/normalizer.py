@@ -1,6 +1,7 @@
 """Observations of any space as one standardised vector, for every network and for export."""
 
 import equinox as eqx
+import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
 from psistar.deep.core.arrays import Array, Module, clip, namespace
@@ -19,6 +20,12 @@ class ObservationNormalizer(Module):
     specs: tuple[ArraySpec, ...] = eqx.field(static=True)
     mean: Array
     scale: Array
+
+    @classmethod
+    def identity(cls, columns: int) -> "ObservationNormalizer":
+        """For a leaf "state" that is normalised already."""
+        zeros = np.zeros(columns, np.float32)
+        return cls((ArraySpec("state", "real", (columns,), "float32"),), zeros, zeros + 1)
 
     @property
     def layout(self) -> Layout:

@@ -1,19 +1,26 @@
 """The policy: normalizer, network and action scaler. One forward pass serves acting and learning."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import equinox as eqx
 import numpy as np
 
 from psistar.deep.core.arrays import Array, Module, namespace
+from psistar.deep.envs.masks import MASK, flat_mask
 from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.action_scaler import ActionScaler
 from psistar.deep.policies.architecture import Architecture
-from psistar.deep.policies.distributions import Categorical, Distribution, Gaussian
+from psistar.deep.policies.distributions import Categorical, Distribution, Gaussian, masked
 from psistar.deep.policies.normalizer import ObservationNormalizer
+from psistar.deep.policies.recipe import Recipe
 from psistar.demos.spaces import leaves
 from psistar.errors import InputError
+
+State = dict[str, Array]
+"""What a policy keeps from one step to the next, with a row for each episode."""
 
 
 class Actor(Module):
@@ -24,10 +31,10 @@ class Actor(Module):
     sizes: tuple[int, ...] = eqx.field(static=True)
     architecture: Architecture = eqx.field(static=True)
 
-    def __call__(self, states: Array) -> Distribution:
+    def __call__(self, states: Array, mask: Array | None = None) -> Distribution:
         outputs = self.network(states)
         if self.sizes:
-            return Categorical(outputs, self.sizes)
+            return Categorical(masked(outputs, mask), self.sizes)
         if not self.architecture.squashed:
             return Gaussian(outputs, self.log_std, squashed=False)
         width = self.log_std.shape[0]
@@ -55,19 +62,68 @@ class Policy(Module):
         log_std = np.full(0 if sizes else width, math.log(design.initial_std), np.float32)
         return cls(normalizer, Actor(network, log_std, sizes, design), actions)
 
-    def __call__(self, observation: Any, rng: np.random.Generator | None = None) -> Any:
+    def __call__(
+        self, observation: Any, rng: np.random.Generator | None = None, action_mask: Any = None
+    ) -> Any:
         """The action for one observation or a batch, in the task's own units. With `rng`, a sampled one."""
+        return self._answer(lambda batch: self.act(batch, rng), observation, action_mask)
+
+    def episode(self, rng: np.random.Generator | None = None) -> Callable[..., Any]:
+        """A function of (observation, action_mask=None) for one episode. It keeps any history and plan.
+
+        Given batches, it plays that many episodes in step.
+        """
+        return functools.partial(self._answer, self.controller(rng))
+
+    def _answer(self, act: Callable[[Observations], Array], observation: Any, action_mask: Any = None) -> Any:
         batch, single = as_batch(self.normalizer, observation)
-        actions = self.act(batch) if rng is None else self.actions.decode(self.explore(batch, rng)[1])
+        if action_mask is not None:
+            mask, width = flat_mask(action_mask), sum(self.actor.sizes)
+            if mask.shape[-1:] != (width,):
+                raise InputError(
+                    f"the action mask has shape {mask.shape}, and the policy has {width} choices."
+                )
+            batch[MASK] = mask.reshape(-1, width)
+        actions = act(batch)
         return actions[0] if single else actions
 
-    def act(self, observations: Observations) -> Array:
-        """The most likely actions for a batch, in the task's own units."""
-        return self.actions.decode(self.actor(self.normalizer(observations)).mode())
+    def controller(self, rng: np.random.Generator | None = None) -> Callable[[Observations], Array]:
+        """The same for batches that need no checking."""
+        state = None
+
+        def act(observations: Observations) -> Array:
+            nonlocal state
+            state = state or self.initial_state(len(next(iter(observations.values()))))
+            actions, state = self.step(observations, state, rng)
+            return actions
+
+        return act
+
+    @property
+    def recipe(self) -> Recipe | None:
+        """None for a plain policy."""
+        return None
+
+    def initial_state(self, count: int) -> State:
+        """That of `count` episodes at their start: all zeros."""
+        return {}
+
+    def step(self, observations: Observations, state: State, rng: Any = None) -> tuple[Array, State]:
+        return self.act(observations, rng), state
+
+    def planned(self, observations: Observations, *earlier: Observations) -> Array:
+        """The first actions of a new plan, given the observations of its history, the latest first."""
+        return self.act(observations)
+
+    def act(self, observations: Observations, rng: Any = None) -> Array:
+        """The most likely actions for a batch, or with `rng` sampled ones, in the task's own units."""
+        if rng is not None:
+            return self.actions.decode(self.explore(observations, rng)[1])
+        return self.actions.decode(self.actor(self.normalizer(observations), observations.get(MASK)).mode())
 
     def explore(self, observations: Observations, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws for a batch, and their encoded actions."""
-        distribution = self.actor(self.normalizer(observations))
+        distribution = self.actor(self.normalizer(observations), observations.get(MASK))
         draw = distribution.draw(rng)
         return draw, distribution.action(draw)
 

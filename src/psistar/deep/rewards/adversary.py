@@ -43,6 +43,8 @@ class Adversary(Protocol[State]):
         needs_task_reward: It reads `batch.rows.task_reward`, which is None otherwise.
         absorbing: It pays for the absorbing state. If not, the step that terminates never earns more.
         least_steps: Steps before a match may end the run.
+        goal_weight: That of closeness to the demonstrated goal, which is added to its reward.
+        corrects: It may be given a planner's inputs for states, and corrections of its plan for actions.
     """
 
     needs_actions: bool = False
@@ -51,6 +53,8 @@ class Adversary(Protocol[State]):
     needs_task_reward: bool = False
     absorbing: bool = True
     least_steps: int = 0
+    goal_weight: float = 0.0
+    corrects: bool = False
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         """The first state. All randomness must come from `rng`."""

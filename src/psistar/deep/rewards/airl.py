@@ -61,7 +61,7 @@ class AIRL(Discriminating):
 
     def baseline(self, game: Game, batch: Batch) -> Array:
         """λ log π(a|s): at the optimum f equals it, which makes f the expert's soft advantage."""
-        distribution = game.policy.actor(batch.state)
+        distribution = game.policy.actor(batch.state, batch.mask)
         log_prob = distribution.log_prob(distribution.draw_behind(batch.action))
         entries = max(1, int(np.prod(game.policy.actions.spec.shape)))
         return game.entropy_weight * jnp.maximum(log_prob, MIN_LOG_PROB * entries)

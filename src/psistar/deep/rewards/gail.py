@@ -1,13 +1,14 @@
 """Generative adversarial imitation learning (Ho & Ermon 2016): ψ* is the Jensen-Shannon divergence."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import equinox as eqx
 import jax
 import numpy as np
 
 from psistar.deep.core.arrays import Array
+from psistar.deep.core.settings import Context, NotNegative, auto
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.data.view import View
 from psistar.deep.rewards.adversary import Game, Reward
@@ -31,6 +32,15 @@ class GAIL(Discriminating):
 
     reward_form: Literal["softplus", "logit"] = "softplus"
     """The reward is the paper's −log(1 − σ(h)) = softplus(h), or the logit h itself."""
+    goal_weight: NotNegative = auto(3.0)
+    """Weight of closeness to any demonstrated goal, beside that. By default 3, and 0 with no cloning."""
+
+    def resolved(self, context: Context) -> Self:
+        return super().resolved(context) if context.cloned else self.filled(goal_weight=0.0)
+
+    @property
+    def corrects(self) -> bool:  # type: ignore[override]
+        return self.network is None
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         view = View.of(expert)

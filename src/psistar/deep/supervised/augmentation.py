@@ -3,7 +3,6 @@
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from psistar.deep.core.array_spec import ArraySpec
 from psistar.deep.data.buffer import Buffer, Transitions
 from psistar.deep.data.problem import Problem
 from psistar.deep.policies.normalizer import ObservationNormalizer
@@ -19,8 +18,7 @@ REACH = 0.6
 def augmentable(problem: Problem) -> bool:
     no_images = all(spec.kind != "image" for spec in problem.normalizer.specs)
     small = problem.expert.capacity <= MAX_ROWS and len(problem.normalizer.mean) <= MAX_COLUMNS
-    # Episodes that stop at their goal are few rows, but not sparse ones, and smoothing blurs their arrival.
-    return problem.actions.spec.kind == "real" and no_images and small and not problem.stops_at_goal
+    return problem.actions.spec.kind == "real" and no_images and small
 
 
 def augmented(expert: Buffer, rng: np.random.Generator) -> tuple[Buffer, float]:
@@ -30,15 +28,15 @@ def augmented(expert: Buffer, rng: np.random.Generator) -> tuple[Buffer, float]:
         process = GaussianProcess.fit(real.state, real.action)
         synthetic = states_around(real.state, process.kernel.relevance, rng)
         actions = np.concatenate([real.action, process(synthetic)])
-    states, zeros = np.concatenate([real.state, synthetic]), np.zeros(real.state.shape[1], np.float32)
-    identity = ObservationNormalizer((ArraySpec("state", "real", zeros.shape, "float32"),), zeros, zeros + 1)
+    states = np.concatenate([real.state, synthetic])
     rows = Transitions({"state": states}, actions, None, np.zeros(len(states), bool))
-    return Buffer.holding(rows, identity), process.error
+    return Buffer.holding(rows, ObservationNormalizer.identity(states.shape[1])), process.error
 
 
 def states_around(states: np.ndarray, relevance: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Most lie close to a demonstrated one. Columns that hardly matter vary more, to be learned as such."""
     origin = states[rng.integers(len(states), size=SYNTHETIC_ROWS)]
     std = REACH * np.clip(np.sqrt(np.mean(relevance**2)) / relevance, 1, 3).astype(np.float32)
+    std *= np.ptp(states, axis=0) > 0
     reach = rng.random((SYNTHETIC_ROWS, 1), np.float32) ** 2
     return origin + reach * std * rng.standard_normal(origin.shape, np.float32)

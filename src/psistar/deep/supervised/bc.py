@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import equinox as eqx
 import numpy as np
@@ -10,14 +10,25 @@ import optax
 
 from psistar.deep.core.arrays import Array
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import BelowOne, Context, Count, NotNegative, Positive, Settings, auto
+from psistar.deep.core.settings import (
+    BelowOne,
+    Context,
+    Count,
+    Natural,
+    NotNegative,
+    Positive,
+    Settings,
+    auto,
+)
 from psistar.deep.data.buffer import Buffer
 from psistar.deep.data.problem import Problem
 from psistar.deep.policies.policy import Actor
+from psistar.deep.policies.recipe import Recipe
 from psistar.deep.supervised.augmentation import SYNTHETIC_ROWS, augmentable, augmented
 from psistar.deep.supervised.cloning_data import CloningData, cloning_loss
+from psistar.errors import InputError
 
-USUAL_PAIRS = 200
+USUAL_PAIRS, MAX_UPDATES = 200, 15_000
 USUAL_ERROR, WEIGHTS = 0.002, (0.3, 30.0)
 
 
@@ -33,16 +44,41 @@ class Cloning(Settings):
     """Pairs per update."""
     validation: BelowOne = 0.1
     """Share of the pairs held out for early stopping. The annealing that follows uses them too."""
-    updates: Count = 8000
-    """Maximum of updates before annealing."""
+    updates: Count = auto(8000)
+    """Maximum of updates before annealing, and of each candidate's. By default 8,000, or half the pairs."""
     patience: Count = 2000
     """Updates without a lower validation loss after which annealing begins."""
     teacher: bool = True
     """Where continuous actions are scarce, add synthetic pairs that a Gaussian process labels."""
+    candidates: Count = 8
+    """The most clones that race, for a task with a goal. With 1 there is just the plain clone."""
+    chunk: Count | None = None
+    """Future actions that are predicted together. This and the next five are raced unless they are set."""
+    execute: Count | None = None
+    """How many of those are taken before the next prediction."""
+    history: Natural | None = None
+    """Earlier observations that the policy sees."""
+    modes: Count | None = None
+    """Alternative chunks that it predicts, of which it takes the likeliest."""
+    relations: bool | None = None
+    """Whether it sees the differences of columns that keep step."""
+    sparsity: NotNegative | None = None
+    """Weight of the group lasso that switches inputs off."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.execute or 1) > (self.chunk or math.inf):
+            raise InputError(f"execute is {self.execute}, and cannot be more than the chunk of {self.chunk}.")
+
+    @property
+    def fixed(self) -> dict[str, Any]:
+        """The choices of a candidate's recipe that are set."""
+        return {name: value for name in vars(Recipe()) if (value := getattr(self, name, None)) is not None}
 
     def resolved(self, context: Context) -> Self:
         pairs = context.pairs + SYNTHETIC_ROWS * (self.teacher and context.augmentable)
-        return self.filled(weight_decay=min(1, math.sqrt(USUAL_PAIRS / pairs)))
+        updates = max(int(self.updates), min(context.pairs // 2, MAX_UPDATES))
+        return self.filled(weight_decay=min(1, math.sqrt(USUAL_PAIRS / pairs)), updates=updates)
 
     def data(self, problem: Problem, seed: int) -> CloningData:
         """The better the pairs are, the less a learned reward has to add, and the more they weigh."""

@@ -12,7 +12,7 @@ from psistar.deep.policies.policy import Actor
 
 def cloning_loss(actor: Actor, batch: Batch) -> Array:
     """L_BC, the mean of `censored_squared_error` or of `cross_entropy`."""
-    return actor(batch.state).cloning_loss(batch.action).mean()
+    return actor(batch.state, batch.mask).cloning_loss(batch.action).mean()
 
 
 class CloningData(eqx.Module):

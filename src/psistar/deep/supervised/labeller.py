@@ -40,7 +40,7 @@ class Labeller:
         earlier, at = self._earlier, self.queries
         if earlier and earlier.actions is not None and at < len(earlier):
             asked = leaves(earlier.observations)
-            if all(np.array_equal(asked[path][at], leaf[row]) for path, leaf in observations.items()):
+            if all(np.array_equal(leaf[at], observations[path][row]) for path, leaf in asked.items()):
                 return earlier.actions[at]
         observation = observation_at(self._task.observation_space, observations, row)
         return checked_action(self._expert, observation, self._task.action_space, "the expert")

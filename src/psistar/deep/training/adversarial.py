@@ -3,7 +3,10 @@
 import functools
 from typing import Any
 
+from psistar.deep.data.bonus import BonusEnvs
+from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.learner import Learner
+from psistar.deep.policies.policy import Policy
 from psistar.deep.rewards.adversary import Adversary, Game
 from psistar.deep.rewards.saved import LearnedReward
 from psistar.deep.supervised.cloning_data import CloningData
@@ -38,23 +41,29 @@ class Adversarial(Method):
 
 class AdversarialAlgorithm(OnlineAlgorithm):
     def __init__(self, adversary: Adversary, learner: Learner, setup: Setup) -> None:
-        super().__init__(setup, learner.architecture, learner.schedule)
+        super().__init__(setup, learner.architecture, learner.schedule, adversary.corrects)
         self._adversary, self._learner, self.least_steps = adversary, learner, adversary.least_steps
-        rng, policy, expert = self._rng, self.policy, setup.problem.expert
+        goal = setup.problem.goal
+        if any(bonus := setup.bonus._replace(goal=adversary.goal_weight if goal else 0.0)):
+            self._played = BonusEnvs(self._played, bonus, goal, learner.discount)
+        self._begin(self.policy, setup.problem.expert)
+
+    def _begin(self, policy: Policy, expert: Buffer) -> None:
+        setup, rng, adversary, learner = self._setup, self._rng, self._adversary, self._learner
         steps, known = self.schedule.round_steps, setup.problem.ending_rate_known
         self._game = game = Game(policy, learner.discount, learner.entropy_weight, steps, known)
-        guessed = setup.cloning and not self._clone and expert.rows.next_observation is not None
+        guessed = setup.cloning and not self._race and expert.rows.next_observation is not None
         inverse = InverseModel.create(rng, policy, expert) if guessed else None
         state = TrainState(learner.init(rng, policy), adversary.init(rng, game, expert), inverse)
         update = functools.partial(play_round, adversary, learner, game)
-        self._start_loop(update, state, adversary.needs_task_reward)
+        self._start_loop(update, state, policy, expert, adversary.needs_task_reward)
 
     def _from_clone(self, state: TrainState) -> TrainState:
-        return state._replace(learner=self._learner.init(self._rng, self.policy))
+        return state._replace(learner=self._learner.init(self._rng, self.loop.acting))
 
     def _round(self) -> dict[str, float]:
-        cloning, data = self._setup.cloning, self._clone.data if self._clone else None
-        if cloning and self.loop.state.inverse:
+        cloning, data = self._setup.cloning, self._race.plain.data if self._race else None
+        if cloning and (self.loop.state.inverse or self._corrected):
             data = CloningData(self._expert, cloning.batch_size)
         return self.loop.step(self._expert, data)
 

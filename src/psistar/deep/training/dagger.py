@@ -19,7 +19,7 @@ from psistar.deep.data.buffer import Buffer
 from psistar.deep.evaluation.stopping import Reason
 from psistar.deep.learners.learner import Collection
 from psistar.deep.policies.architecture import Architecture
-from psistar.deep.policies.policy import Actor
+from psistar.deep.policies.policy import Actor, Policy
 from psistar.deep.supervised.cloning_data import CloningData, cloning_loss
 from psistar.deep.supervised.labeller import Labeller
 from psistar.deep.training.method import Method, Needs, Setup
@@ -113,14 +113,20 @@ class DAggerAlgorithm(OnlineAlgorithm):
         design = Architecture(settings.hidden, "relu", settings.network, settings.initial_std)
         super().__init__(setup, design, schedule)
         self._settings, self._labeller, self.least_steps = settings, labeller, settings.least_steps
-        self._start_loop(settings.update, self._from_clone(None))
+        self._begin(self.policy, setup.problem.expert)
 
-    def _from_clone(self, state: State | None) -> State:
-        return State(Optimized.start(self.policy.actor, optax.adam(self._settings.learning_rate)))
+    def _begin(self, policy: Policy, expert: Buffer) -> None:
+        self._start_loop(self._settings.update, self._state(policy), policy, expert)
+
+    def _from_clone(self, state: State) -> State:
+        return self._state(self.loop.acting)
+
+    def _state(self, policy: Policy) -> State:
+        return State(Optimized.start(policy.actor, optax.adam(self._settings.learning_rate)))
 
     def _round(self) -> dict[str, float]:
         # No synthetic pairs here: the expert's own labels beat any guesses.
-        demonstrated = self._clone and CloningData(self._expert, self._clone.settings.batch_size)
+        demonstrated = self._race and CloningData(self._expert, self._race.plain.settings.batch_size)
         return self.loop.step(demonstrated, relabel=self._labeller)
 
     @property

@@ -52,7 +52,8 @@ class Loop:
         return eqx.filter(state, eqx.is_array), buffer, metrics
 
     def _start_update(self, fresh: Transitions, data: Any) -> None:
-        buffer = self.buffer or Buffer.empty(fresh, self.schedule.memory, self.acting.normalizer)
+        fresh = fresh.compact(sizes := self.acting.actor.sizes)
+        buffer = self.buffer or Buffer.empty(fresh, self.schedule.memory, self.acting.normalizer, sizes)
         seed = self.collector.rng.integers(2**32, size=1, dtype=np.uint32)
         arrays, static = eqx.partition(self.state, eqx.is_array)
         if isinstance(buffer.written, np.ndarray):  # new or restored; updates leave it all in place

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from psistar.deep.core.snapshot import Snapshot
+from psistar.deep.data.bonus import Bonus
 from psistar.deep.data.problem import Problem
 from psistar.deep.evaluation.offline import ActionErrors
 from psistar.deep.evaluation.stopping import Reason
@@ -42,6 +43,8 @@ class Setup(NamedTuple):
     """Opens a run that the method's settings name."""
     labels: Demos | None = None
     """Those that an expert gave before the run was resumed."""
+    bonus: Bonus = Bonus()
+    """What the user adds to an adversary's reward."""
 
 
 class Algorithm(abc.ABC):
@@ -71,6 +74,19 @@ class Algorithm(abc.ABC):
     def finished(self) -> Reason | None:
         """Why it cannot go on, if it has an end of its own."""
         return None
+
+    @property
+    def entrant(self) -> Policy | None:
+        """A candidate that waits to be judged on the task. Until then, nothing else can go on."""
+        return None
+
+    def judged(self, won: bool, last: bool = False) -> None:  # noqa: B027
+        """Whether the entrant is the best so far, and whether the race is to end with it."""
+
+    @property
+    def candidates(self) -> int:
+        """How many have been judged."""
+        return 0
 
     @property
     def steps(self) -> int:

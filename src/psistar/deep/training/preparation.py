@@ -7,7 +7,9 @@ import numpy as np
 
 from psistar.deep.data.problem import DEFAULT_LIMIT, Problem
 from psistar.deep.envs.episodes import play, success_rate
+from psistar.deep.envs.masks import MASK, allowed
 from psistar.deep.envs.task import NoTask, Task
+from psistar.deep.envs.vector import Observations
 from psistar.deep.envs.watching import Endings, at_random, watch
 from psistar.deep.policies.scaling import fit_action_scaler
 from psistar.deep.rewards.saved import LearnedReward
@@ -15,7 +17,6 @@ from psistar.deep.training.presets import name_of
 from psistar.deep.training.spec import RunSpec
 from psistar.demos import Demos, infer_spaces
 from psistar.demos.goal import Goal
-from psistar.demos.screening import screened
 from psistar.errors import InputError
 
 WATCHING = 0.1
@@ -44,7 +45,7 @@ def endings_of(spec: RunSpec, demos: Demos, task: Task | None) -> Endings | None
     if task is None:
         return None
     endings = watch(task, demos, steps, seconds)
-    if needs.task and spec.selection.by == "success":
+    if needs.task and (spec.selection.by == "success" or spec.add_success):
         return endings._replace(
             steps=endings.steps + _require_success(task, endings.step_limit or DEFAULT_LIMIT)
         )
@@ -54,18 +55,21 @@ def endings_of(spec: RunSpec, demos: Demos, task: Task | None) -> Endings | None
 def _require_success(task: Task, limit: int) -> int:
     """The steps of one episode, since a task may say it only at the end."""
     envs, act = task.trial_envs(limit), at_random(task.action_space)
-    if success_rate(play(lambda _: act(np.zeros(envs.count)), envs, [0], limit)) is None:
-        raise InputError('the task\'s info has no "success" or "is_success". Leave out --select-by.')
+
+    def legal(observations: Observations) -> np.ndarray:
+        return allowed(act(np.zeros(envs.count)), observations.get(MASK), task.action_space)
+
+    if success_rate(play(lambda: legal, envs, [0], limit)) is None:
+        raise InputError(
+            'the task\'s info has no "success" or "is_success". Leave out --select-by and --add-success.'
+        )
     return envs.steps
 
 
 def demos_as_used(spec: RunSpec, demos: Demos, task: Task | None, endings: Endings | None) -> Demos:
     if task and endings:  # before thinning, since the step limit can reveal where episodes end
         demos = endings.settle(demos, task, bool(spec.source.ends))
-    return screened(
-        _visible(spec, spec.source.thin(demos, spec.seed)),
-        spec.keep_failed or bool(spec.source.success_column),
-    )
+    return spec.source.used(_visible(spec, demos), spec.seed, spec.keep_failed)
 
 
 def _visible(spec: RunSpec, demos: Demos) -> Demos:
@@ -78,9 +82,7 @@ def imitation_problem(
     needs, task = spec.whole_method().needs, task or NoTask(*infer_spaces(demos))
     task.step_limit = endings and endings.step_limit
     problem = Problem.of(demos, task, needs.successors, needs.whole_action_range)
-    episodes, steps = demos.episodes, endings.steps if endings else 0
-    stops = bool(goal and episodes and not episodes.thinned and episodes.steps.min() < episodes.steps.max())
-    return replace(problem, endings=endings, goal=goal, stops_at_goal=stops, steps=steps)
+    return replace(problem, endings=endings, goal=goal, steps=endings.steps if endings else 0)
 
 
 def reinforcement_problem(spec: RunSpec, reward: LearnedReward | None, task: Task) -> Problem:

@@ -54,11 +54,18 @@ def paper(continuous: bool) -> dict[str, Any]:
             gradient_penalty=0.0,
             entropy_bonus=0.001,
             reward_form="softplus",
+            goal_weight=0.0,
             **network | once_a_round,
         ),
         "fem": FEM(**linear),
         "gtal": GTAL(sharpness=1e6, **linear),
         "bc": BC(
-            activation="tanh", learning_rate=1e-3, weight_decay=0.0, validation=0.3, teacher=False, **network
+            activation="tanh",
+            learning_rate=1e-3,
+            weight_decay=0.0,
+            validation=0.3,
+            teacher=False,
+            candidates=1,
+            **network,
         ),
     }

@@ -52,7 +52,8 @@ def play_round(
         step, absorbing = adversary.reward(adversary_state, batch)
         if adversary.absorbing and not game.ending_rate_known:
             absorbing = step  # the last step goes on for ever: a fall earns little, and an arrival much
-        return step + batch.terminated * absorbing * game.discount / (1 - game.discount)
+        imitation = step + batch.terminated * absorbing * game.discount / (1 - game.discount)
+        return imitation if batch.rows.bonus is None else imitation + batch.rows.bonus
 
     def cloning_loss(actor: Actor, key: jax.Array) -> Array:
         return cloning.loss(actor, key, inverse.label if inverse else None) if cloning else 0.0

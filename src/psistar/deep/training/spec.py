@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from psistar.deep.core.settings import Context, Count, Natural, Positive, Settings
+from psistar.deep.core.settings import Context, Count, Natural, NotNegative, Positive, Settings
+from psistar.deep.data.bonus import Bonus
 from psistar.deep.data.problem import Problem
 from psistar.deep.data.source import Source
 from psistar.deep.envs.task import EnvLike
@@ -44,6 +45,8 @@ class RunSpec(Settings):
         keep_failed: Also learn from the episodes that clearly miss what the others achieve.
         preset: Start from the GAIL paper's settings: TRPO, and no cloning.
         state_only: Learn from observations alone.
+        add_reward: Weight of the task's own reward, which is then added to the adversary's.
+        add_success: Likewise for the task's own success, at each step that has it.
         reward: An AIRL run, whose reward reinforcement learning uses in place of the task's.
         steps: Maximum of environment steps, those of evaluations included.
         seconds: Maximum wall time.
@@ -65,6 +68,8 @@ class RunSpec(Settings):
     keep_failed: bool = False
     preset: Literal["paper"] | None = None
     state_only: bool = False
+    add_reward: NotNegative = 0.0
+    add_success: NotNegative = 0.0
     reward: Any = None
     steps: Count | None = None
     seconds: Positive | None = None
@@ -99,6 +104,10 @@ class RunSpec(Settings):
         return name_of(self.method) != "expert"
 
     @property
+    def bonus(self) -> Bonus:
+        return Bonus(task_reward=self.add_reward, success=self.add_success)
+
+    @property
     def parts(self) -> dict[str, Any]:
         return {name_of(part): part for role in ROLES if (part := getattr(self, role))}
 
@@ -117,6 +126,10 @@ class RunSpec(Settings):
                     "bc is nothing but cloning. Leave out --no-cloning, or choose another method."
                 )
             cloning = False
+        if any(self.bonus) and not learner:
+            raise InputError(
+                f"{name_of(method)} learns from no reward, so none can be added. Use --method gail."
+            )
         cloning = Cloning() if cloning is True else cloning
         spec = replace(self, method=method, learner=learner, cloning=cloning)
         selection = self.selection or Selection(by="demonstrations" if spec.imitates else "return")

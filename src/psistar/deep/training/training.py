@@ -23,6 +23,8 @@ Row = dict[str, Any]
 """One line of metrics."""
 
 MIN_STEPS_FOR_WORKERS = 100
+CANDIDATE_SHARE, RACE_SHARE = 1 / 8, 1 / 2
+"""Of a budget."""
 INTERVAL_GROWTH = 0.1
 """Evaluations are at least this share of the steps so far apart."""
 
@@ -51,7 +53,7 @@ class Training:
         if (spec.steps or NO_LIMIT) >= MIN_STEPS_FOR_WORKERS:
             harmless = problem.actions.decode(np.zeros((1, problem.actions.spec.width), np.float32))[0]
             problem.task.start_workers(harmless, machine.workers)
-        setup = Setup(problem, spec.cloning or None, spec.seed, device, load_policy, labels)
+        setup = Setup(problem, spec.cloning or None, spec.seed, device, load_policy, labels, spec.bonus)
         self.algorithm = spec.whole_method().start(setup)
         self.selector = PolicySelector(problem, spec.selection, spec.stopping.matched, spec.seed)
         self.rows: list[Row] = []
@@ -66,7 +68,6 @@ class Training:
         self.verdict: Evaluation | None = None
         """That of `policy` on new episodes, once the run has stopped."""
         self._mark = Mark()
-        self._max_steps = self.algorithm.schedule.ceiling if spec.open_ended else spec.steps or NO_LIMIT
         self._evaluated_at = 0
         self._seconds_per_evaluation_step = self._seconds_per_round = 0.0
 
@@ -100,14 +101,30 @@ class Training:
             self.recent = [{}]
             yield Progress(self.steps, None)
         while algorithm.cloning:
-            self.recent, self.first_policy = [algorithm.iterate()], algorithm.policy
-            yield Progress(self.steps, None)
+            if entrant := algorithm.entrant:
+                yield self._race(entrant)
+            else:
+                self.recent, self.first_policy = [algorithm.iterate()], algorithm.policy
+                yield Progress(self.steps, None)
             if algorithm.cloning and self.clock.out_of_time():
                 return
         if not (self.rows or algorithm.finished):  # if nothing follows, there is nothing to select
             progress = self._evaluate(self._allowance)
             self.clone = self.best if self._warm else None
             yield progress
+
+    def _race(self, entrant: Policy) -> Progress:
+        """A match ends the race."""
+        selector, name = self.selector, str(entrant.recipe or "plain")
+        progress = self._evaluate(min(self._allowance, int(CANDIDATE_SHARE * self._max_steps)), entrant)
+        if progress.row:
+            progress.row["candidate"] = name
+        best, elapsed = selector.standing, self.clock.elapsed
+        spent = max(elapsed / (elapsed + max(self.clock.left, 0)), self.steps / self._max_steps) > RACE_SHARE
+        matched = best is not None and self.spec.stopping.is_match(best)
+        self.algorithm.judged(selector.best_policy is entrant, last=best is None or matched or spent)
+        self.clone, self.first_policy = self.best, self.algorithm.policy
+        return progress
 
     def _play(self) -> Generator[Progress, None, Reason]:
         algorithm, schedule = self.algorithm, self.algorithm.schedule
@@ -127,6 +144,10 @@ class Training:
         if self.recent and self.best:
             yield self._evaluate(self._max_steps - self.steps - self._verdict_steps)
         return reason
+
+    @property
+    def _max_steps(self) -> int:
+        return self.algorithm.schedule.ceiling if self.spec.open_ended else self.spec.steps or NO_LIMIT
 
     @property
     def _allowance(self) -> int:
@@ -150,13 +171,18 @@ class Training:
         return self.selector.horizon * min(episodes, self.selector.affordable(most))
 
     def _reason_to_stop(self) -> Reason | None:
-        stopping, best = self.spec.stopping, self.selector.standing
-        if self.spec.stop_early and self.problem.demos and best and not self.recent:
-            self._mark = stopping.marked(best, self._mark)
-            reason = stopping.reason(
-                best, self._mark, self.steps, self.algorithm.schedule.evaluation_interval
+        if self.spec.stop_early and self.problem.demos and not self.recent:
+            algorithm, before = self.algorithm, self.selector.steps
+            interval, left = (
+                algorithm.schedule.evaluation_interval,
+                self._max_steps - self.steps - self._reserve,
             )
-            if reason and self.algorithm.steps >= self.algorithm.least_steps:
+            reason, self._mark = self.selector.converged(
+                self.spec.stopping, self._mark, self.steps, interval, left, self.clock.out_of_time
+            )
+            if self.selector.steps > before:
+                self._hand_task_back()
+            if reason and algorithm.steps >= algorithm.least_steps:
                 return reason
         # A vector env may have to step past a round's end while some of its members reset.
         round_steps = self.algorithm.schedule.round_steps * (2 if self.problem.task.vector else 1)
@@ -165,27 +191,29 @@ class Training:
         last_evaluation = min(self._seconds_per_evaluation_step * self._reserve, self.clock.elapsed / 4)
         return "seconds" if self.clock.left <= self._seconds_per_round + last_evaluation else None
 
-    def _evaluate(self, allowance: int) -> Progress:
+    def _evaluate(self, allowance: int, policy: Policy | None = None) -> Progress:
         selector, began, before = self.selector, time.monotonic(), self.selector.steps
         found = selector.evaluate(
-            self.algorithm.policy, allowance, self.steps - before, self.clock.out_of_time
+            policy or self.algorithm.policy, allowance, self.steps - before, self.clock.out_of_time
         )
         if found:
             self._seconds_per_evaluation_step = (time.monotonic() - began) / (selector.steps - before)
         self._evaluated_at = self.algorithm.steps
-        if self.problem.task.shared:
-            self.algorithm.start_new_episodes()
         return self._progress(found)
 
     def _judge(self) -> Progress:
         others, left = self.steps - self.selector.steps, self._max_steps - self.steps
         self.verdict = self.selector.judge(self.policy, left, others, self.clock.out_of_time)
-        if self.problem.task.shared:
-            self.algorithm.start_new_episodes()
         # A row is of the latest policy, so a verdict makes one only where nothing was selected.
         return self._progress(self.verdict if self.recent else None)
 
+    def _hand_task_back(self) -> None:
+        """After episodes of the selector's, on what may be the only environments there are."""
+        if self.problem.task.shared:
+            self.algorithm.start_new_episodes()
+
     def _progress(self, found: Evaluation | None) -> Progress:
+        self._hand_task_back()
         if not (found or self.recent):
             return Progress(self.steps, None)
         self.rows.append(self._row(found))
@@ -198,7 +226,7 @@ class Training:
             row["queries"] = self.algorithm.queries
         if found and self.problem.demos:
             row |= {"distance": found.distance, "best_distance": self.best and self.best.distance}
-            row |= {"goal_rate": found.goal_rate, "fall_rate": found.fall_rate}
+            row |= {"goal_rate": found.goal_rate, "closeness": found.closeness, "fall_rate": found.fall_rate}
         if found:
             row |= {"episodes": found.episodes, "episode_length": found.episode_length}
             row["task_return"] = found.task_return if math.isfinite(found.task_return) else None

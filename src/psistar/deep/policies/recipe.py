@@ -1,0 +1,25 @@
+"""The choices by which the candidates of a race differ."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """`Cloning` describes each, but for the noise on the states, which is in standard deviations."""
+
+    chunk: int = 1
+    execute: int = 1
+    history: int = 0
+    modes: int = 4
+    relations: bool = True
+    sparsity: float = 0.0
+    noise: float = 0.02
+
+    @property
+    def stateful(self) -> bool:
+        return self.execute > 1 or self.history > 0
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name} {value:g}" for name, value in vars(self).items()).replace(
+            f"relations {self.relations:d}", "relations" if self.relations else "no relations"
+        )
