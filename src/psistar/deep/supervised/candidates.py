@@ -10,6 +10,7 @@ from psistar.deep.data.problem import Problem
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.recipe import Recipe
 from psistar.deep.supervised.bc import MAX_UPDATES, Cloning
+from psistar.demos import Demos
 from psistar.demos.goal_inference import cycles
 from psistar.errors import InputError
 
@@ -44,15 +45,17 @@ def recipes(settings: Cloning, problem: Problem, by_default: bool, own_network: 
         if fixed:
             raise InputError(f"{min(fixed)} is not for images, or a network of your own. Leave it out.")
         return [None]
-    fits = len(demos) * len(problem.normalizer.mean) <= MAX_VALUES and problem.actions.spec.kind == "real"
-    if not (
-        fixed or (by_default and fits and (problem.goal or (not cycles(demos) if timed else _forks(problem))))
-    ):
+    if not (fixed or (by_default and _worth_a_race(problem, demos, timed))):
         return [None]
-    usual = [each for each in RECIPES if timed or each.chunk == 1]
-    return [*[None] * (not fixed), *dict.fromkeys(_with(each, fixed) for each in usual)][
-        : settings.candidates
-    ]
+    usual = dict.fromkeys(_with(each, fixed) for each in RECIPES if timed or each.chunk == 1)
+    plain: list[Recipe | None] = [] if fixed else [None]
+    return [*plain, *usual][: settings.candidates]
+
+
+def _worth_a_race(problem: Problem, demos: Demos, timed: bool) -> bool:
+    if problem.actions.spec.kind != "real" or len(demos) * len(problem.normalizer.mean) > MAX_VALUES:
+        return False
+    return bool(problem.goal) or (not cycles(demos) if timed else _forks(problem))
 
 
 def _forks(problem: Problem) -> bool:

@@ -26,6 +26,7 @@ def find_features(problem: Problem, states: np.ndarray, first: np.ndarray, relat
     sample = following[spread_rows(len(following), SAMPLED_ROWS)]
     used, periods = np.ptp(states, axis=0) > 0, _periods(raw, moves * scale)
     used &= ~_lagging(raw[sample - 1], raw[sample], raw.std(axis=0))
+    used |= not used.any()  # a network needs an input
     angles, columns = np.flatnonzero(used & (periods > 0)), np.flatnonzero(used & (periods == 0))
     radians = 2 * math.pi / periods[angles]
     typical = np.sqrt((moves[:, columns] ** 2).mean(axis=0)) if len(moves) else np.zeros(len(columns))
@@ -34,9 +35,7 @@ def find_features(problem: Problem, states: np.ndarray, first: np.ndarray, relat
     differences = raw[:, plus] - raw[:, minus]
     std = differences.std(axis=0)
     return Features(
-        Columns.of(
-            columns if used.any() else [0], 1 / np.where(typical > 0, typical, np.inf) if used.any() else 0
-        ),
+        Columns.of(columns, 1 / np.where(typical > 0, typical, np.inf)),
         Columns.of(plus, scale[plus] / std, (mean[plus] - mean[minus]) / std),
         Columns.of(minus, scale[minus] / std),
         np.median(differences / std, axis=0).astype(np.float32),
@@ -59,9 +58,9 @@ def _lagging(before: np.ndarray, after: np.ndarray, std: np.ndarray) -> np.ndarr
     """Columns that only repeat another a step later. Beside it, they would give the last action away."""
     if not len(before):
         return np.zeros(len(std), bool)
-    sources, errors = closest_columns(after[:200], before[:200])
+    sources, _ = closest_columns(after[:200], before[:200])
     copied = abs(after - before[:, sources]).max(axis=0) <= 1e-3 * std
-    return copied & (abs(after - before).max(axis=0) > 1e-3 * std) & np.isfinite(errors)
+    return copied & (abs(after - before).max(axis=0) > 1e-3 * std)
 
 
 def _related(problem: Problem, raw: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -62,8 +62,12 @@ class AdversarialAlgorithm(OnlineAlgorithm):
         return state._replace(learner=self._learner.init(self._rng, self.loop.acting))
 
     def _round(self) -> dict[str, float]:
-        cloning, data = self._setup.cloning, self._race.plain.data if self._race else None
-        if cloning and (self.loop.state.inverse or self._corrected):
+        # A residual is bounded already, and the BC regulariser would hold it at 0 wherever the expert went.
+        cloning, data = (
+            self._setup.cloning,
+            self._race.plain.data if self._race and not self._corrected else None,
+        )
+        if cloning and self.loop.state.inverse:
             data = CloningData(self._expert, cloning.batch_size)
         return self.loop.step(self._expert, data)
 
