@@ -126,8 +126,8 @@ def test_export_keeps_the_plain_file_and_writes_one_with_the_state(run, tmp_path
 
 def test_a_residual_starts_at_the_clone_and_makes_up_for_a_wind_that_the_expert_never_met():
     demos, windy = ps.record(probes.reach, "Reach-v0", 20), {"env_kwargs": {"wind": -0.3}}
-    cloning, learner = ps.Cloning(**QUICK, chunk=1, candidates=1), ps.SAC(hidden=(32, 32))
-    training = ps.prepare(demos, "Reach-v0", cloning=cloning, learner=learner, steps=20_000, **windy)
+    cloning = ps.Cloning(**QUICK, chunk=1, candidates=1)
+    training = ps.prepare(demos, "Reach-v0", cloning=cloning, steps=20_000, **windy)
 
     def steps_at_the_goal(policy):
         return ps.evaluate(policy, "Reach-v0", **windy).mean
