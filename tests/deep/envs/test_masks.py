@@ -59,6 +59,12 @@ def test_a_policy_and_its_export_take_the_mask(tmp_path):
         assert (rows.action.shape[-1], rows.draw) == (1, None)
 
 
+def test_a_policy_that_knows_fewer_choices_than_its_task_obeys_their_masks():
+    demos = ps.Demos(np.float32([[0.0], [1.0]] * 5), np.array([0, 1] * 5))
+    policy = ps.imitate(demos, method=ps.BC(updates=100, **SMALL)).policy
+    assert set(ps.record(policy, "Fenced-v0", 8).actions.tolist()) == {0, 1}
+
+
 def test_each_choice_has_its_own_part_of_a_mask():
     space = gym.spaces.MultiDiscrete([2, 3], start=[0, 5])
     [_, mask] = with_mask([0.0], (np.int8([0, 1]), np.int8([0, 1, 1])), space).values()

@@ -87,7 +87,8 @@ def _too_few(found: Evaluation, match: Match | None) -> bool:
 
 def _by_the_task(training: Training, found: Evaluation, demos: Demos) -> list[str]:
     chose, horizon = training.spec.selection.by in ("success", "return"), training.selector.horizon
-    role = "which chose the policy" if chose and training.stopped != "cloned" else "which played no part"
+    compared = training.stopped != "cloned" or training.algorithm.candidates > 1
+    role = "which chose the policy" if chose and compared else "which played no part"
     weights = {"reward": training.spec.add_reward, "success": training.spec.add_success}
     if added := [f"its {name} at weight {weight:g}" for name, weight in weights.items() if weight]:
         role = f"which was added to the imitation reward ({', '.join(added)})"
@@ -130,7 +131,7 @@ def disagreement(found: Evaluation, match: Match | None, demos: Demos | None) ->
 def _gain(training: Training, found: Evaluation) -> str:
     """What the method added to its warm start."""
     clone, selection, name = training.clone, training.spec.selection, name_of(training.spec.method)
-    if clone is None or training.best is None or training.stopped == "cloned":
+    if clone is None or training.best is None or not training.spec.cloning:
         return ""
     name = "DAgger" if name == "dagger" else name.upper() if name.islower() else name
     if training.best.steps == clone.steps:

@@ -10,11 +10,13 @@ import numpy as np
 from psistar.deep.core.array_spec import ArraySpec
 from psistar.deep.envs.controllers import checked_action, observation_at
 from psistar.deep.envs.episodes import Episode, as_demos, play, success_rate
+from psistar.deep.envs.masks import MASK
 from psistar.deep.envs.task import EnvLike, Task
 from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.policy import Policy
 from psistar.deep.policies.scaling import observation_specs
 from psistar.demos import Demos
+from psistar.demos.spaces import choices
 from psistar.errors import InputError
 
 EVALUATION_SEED = 10_000
@@ -101,6 +103,8 @@ def play_task(
             def act(observations: Observations) -> np.ndarray:
                 # A policy cloned without its task knows neither the bounds nor the exact shapes.
                 shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.normalizer.specs}
+                if MASK in observations:
+                    shaped[MASK] = observations[MASK][:, _known_choices(policy, task)]
                 actions = own(observations | shaped).reshape(envs.count, *(space.shape or ()))
                 return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
 
@@ -112,6 +116,13 @@ def play_task(
     # One episode at a time, since a controller may keep state from step to step.
     envs = task.envs(1, limit)
     return play(lambda: ask_each, envs, range(seed, seed + episodes), limit)
+
+
+def _known_choices(policy: Policy, task: Task) -> np.ndarray:
+    """The columns of the task's masks that are for the policy's values, which may be fewer."""
+    (sizes, starts), held = choices(task.action_space), policy.actions.spec
+    firsts = np.cumsum(sizes) - sizes + held.starts - starts
+    return np.concatenate([first + np.arange(size) for first, size in zip(firsts, held.sizes, strict=True)])
 
 
 def _require_fit(policy: Policy, task: Task) -> None:

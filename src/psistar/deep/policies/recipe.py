@@ -20,6 +20,5 @@ class Recipe:
         return self.execute > 1 or self.history > 0
 
     def __str__(self) -> str:
-        return ", ".join(f"{name} {value:g}" for name, value in vars(self).items()).replace(
-            f"relations {self.relations:d}", "relations" if self.relations else "no relations"
-        )
+        numbers = [f"{name} {value:g}" for name, value in vars(self).items() if name != "relations"]
+        return ", ".join([*numbers, "relations" if self.relations else "no relations"])

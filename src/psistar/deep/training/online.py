@@ -10,6 +10,7 @@ from psistar.deep.core.arrays import require_finite
 from psistar.deep.core.snapshot import Snapshot, with_arrays
 from psistar.deep.data.buffer import Buffer, Transitions
 from psistar.deep.data.collector import Collector
+from psistar.deep.envs.masks import MASK
 from psistar.deep.learners.learner import Collection
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.planning_policy import PlanningPolicy
@@ -146,11 +147,14 @@ class OnlineAlgorithm(Algorithm):
 
     def _refilled(self, rows: Snapshot, written: int) -> Buffer:
         columns: dict[str, Any] = {name: rows.arrays.get(name) for name in Transitions._fields}
-        columns |= {name: rows.part(name) for name in ("observation", "next_observation")}
         acting = self.loop.acting
-        held = Transitions(**columns).compact(acting.actor.sizes)  # formats before 5 held them one-hot
+        # Formats before 5 held no masks, and choices one-hot.
+        shape, sizes = (*columns["terminated"].shape, acting.actions.spec.width), acting.actor.sizes
+        unmasked = {MASK: np.ones(shape, bool)} if acting.actions.masked else {}
+        columns |= {name: unmasked | rows.part(name) for name in ("observation", "next_observation")}
+        held = Transitions(**columns).compact(sizes)
         one_round = jax.tree.map(lambda leaf: leaf[: self.schedule.round_steps // self.schedule.envs], held)
-        buffer = Buffer.empty(one_round, self.schedule.memory, acting.normalizer, acting.actor.sizes)
+        buffer = Buffer.empty(one_round, self.schedule.memory, acting.normalizer, sizes)
         jax.tree.map(lambda room, leaf: np.copyto(room[: len(leaf)], leaf), buffer.rows, held)
         buffer.written[...] = written
         return buffer
