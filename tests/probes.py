@@ -244,8 +244,8 @@ class Fenced(ChoiceCorridor):
         self.mask = np.arange(3) != self.np_random.integers(3)
         return *answer[:-1], {"action_mask": np.int8(self.mask)} if self.by == "info" else {}
 
-    def reset(self, **options):
-        return self.fenced(*super().reset(**options))
+    def reset(self, *, seed=None, options=None):
+        return self.fenced(*super().reset(seed=seed))
 
     def step(self, action):
         assert self.mask[action + 1], "a forbidden action"
