@@ -197,6 +197,11 @@ class Demos:
         noted._set("notes", tuple(dict.fromkeys([*self.notes, *notes])))
         return noted
 
+    @property
+    def timed(self) -> Episodes | None:
+        """The episodes, if their rows are successive steps."""
+        return self.episodes if self.episodes and not self.episodes.thinned else None
+
     def successors(self) -> tuple[np.ndarray, StoredObservations]:
         """The rows whose next observation is known, and those observations."""
         known, source, offset = self._successor_source()
@@ -211,9 +216,9 @@ class Demos:
             known = np.ones(len(self), bool) if self.has_next is None else self.has_next
             return known, self.next_observations, 0
         known = np.zeros(len(self), bool)
-        if self.episodes and not self.episodes.thinned:
+        if episodes := self.timed:
             known[:] = True
-            known[self.episodes.last_rows] = False
+            known[episodes.last_rows] = False
         return known, self.observations, 1
 
     def thin(self, episodes: int | None = None, stride: int = 1, seed: int = 0) -> "Demos":

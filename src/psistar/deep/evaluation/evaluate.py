@@ -96,6 +96,7 @@ def play_task(
         _require_fit(policy, task)
         envs, space = task.envs(min(episodes, 8), limit), task.action_space
         low, high = getattr(space, "low", None), getattr(space, "high", None)
+        known = _known_choices(policy, task) if task.masked else None
 
         def controller() -> Callable[[Observations], np.ndarray]:
             own = policy.controller(rng if sample else None)
@@ -103,8 +104,8 @@ def play_task(
             def act(observations: Observations) -> np.ndarray:
                 # A policy cloned without its task knows neither the bounds nor the exact shapes.
                 shaped = {f.path: observations[f.path].reshape(-1, *f.shape) for f in policy.normalizer.specs}
-                if MASK in observations:
-                    shaped[MASK] = observations[MASK][:, _known_choices(policy, task)]
+                if known is not None:
+                    shaped[MASK] = observations[MASK][:, known]
                 actions = own(observations | shaped).reshape(envs.count, *(space.shape or ()))
                 return (actions if low is None else actions.clip(low, high)).astype(space.dtype)
 

@@ -61,8 +61,8 @@ def action_errors(policy: Policy, demos: Demos, learned: Demos, whole: bool = Tr
     usual = np.array([_commonest(column) for column in known.T]) if discrete else known.mean(0, dtype=float)
     absent = [None] * wanted.shape[1]
     previous, copying, copied = absent, absent, absent
-    if demos.episodes and not demos.episodes.thinned:
-        first = np.isin(rows, demos.episodes.first_rows)[:, None]
+    if episodes := demos.timed:
+        first = np.isin(rows, episodes.first_rows)[:, None]
         previous = error(np.where(first, usual, actions[rows - 1]))  # type: ignore[assignment]
     if (widths := widths_of(demos.observations)) and not discrete:
         nearest = closest_columns(known, as_columns(learned.observations, widths, fitted))[0]
@@ -78,10 +78,10 @@ def action_errors(policy: Policy, demos: Demos, learned: Demos, whole: bool = Tr
 def predicted(policy: Policy, demos: Demos, rows: np.ndarray) -> np.ndarray:
     """The first action that the policy would plan at each of these rows, given the steps before it."""
     observations, chosen = leaves(demos.observations), []
-    timed = demos.episodes is not None and not demos.episodes.thinned
+    positions = demos.timed.positions if demos.timed else np.zeros(len(demos), int)
+    backs = range(policy.recipe.history + 1 if policy.recipe else 1)
     for batch in np.array_split(rows, 1 + len(rows) // 1000):
-        first = batch - demos.episodes.positions[batch] if demos.episodes and timed else batch
-        backs = range(policy.recipe.history + 1 if policy.recipe else 1)
+        first = batch - positions[batch]
         seen = [
             {path: leaf[np.maximum(batch - back, first)] for path, leaf in observations.items()}
             for back in backs

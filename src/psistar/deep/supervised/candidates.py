@@ -34,7 +34,7 @@ def recipes(settings: Cloning, problem: Problem, by_default: bool, own_network: 
     """None stands for the plain clone, which is no candidate where the settings fix a choice."""
     demos, fixed = problem.demos, settings.fixed
     assert demos is not None
-    timed = demos.episodes is not None and not demos.episodes.thinned
+    timed = demos.timed is not None
     if not timed and (max(fixed.get("chunk", 1), fixed.get("execute", 1)) > 1 or fixed.get("history")):
         kind = "thinned" if demos.episodes else "independent"
         raise InputError(
@@ -45,17 +45,17 @@ def recipes(settings: Cloning, problem: Problem, by_default: bool, own_network: 
         if fixed:
             raise InputError(f"{min(fixed)} is not for images, or a network of your own. Leave it out.")
         return [None]
-    if not (fixed or (by_default and _worth_a_race(problem, demos, timed))):
+    if not (fixed or (by_default and _worth_a_race(problem, demos))):
         return [None]
     usual = dict.fromkeys(_with(each, fixed) for each in RECIPES if timed or each.chunk == 1)
     plain: list[Recipe | None] = [] if fixed else [None]
     return [*plain, *usual][: settings.candidates]
 
 
-def _worth_a_race(problem: Problem, demos: Demos, timed: bool) -> bool:
+def _worth_a_race(problem: Problem, demos: Demos) -> bool:
     if problem.actions.spec.kind != "real" or len(demos) * len(problem.normalizer.mean) > MAX_VALUES:
         return False
-    return bool(problem.goal) or (not cycles(demos) if timed else _forks(problem))
+    return bool(problem.goal) or (not cycles(demos) if demos.timed else _forks(problem))
 
 
 def _forks(problem: Problem) -> bool:

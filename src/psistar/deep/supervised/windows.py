@@ -37,7 +37,7 @@ class Windows(NamedTuple):
         demos = problem.demos
         assert demos is not None
         first = last = np.arange(len(demos))
-        if (episodes := demos.episodes) and not episodes.thinned:
+        if episodes := demos.timed:
             first, last = (
                 np.repeat(rows, episodes.rows) for rows in (episodes.first_rows, episodes.last_rows)
             )

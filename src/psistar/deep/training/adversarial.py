@@ -63,11 +63,8 @@ class AdversarialAlgorithm(OnlineAlgorithm):
 
     def _round(self) -> dict[str, float]:
         # A residual is bounded already, and the BC regulariser would hold it at 0 wherever the expert went.
-        cloning, data = (
-            self._setup.cloning,
-            self._race.plain.data if self._race and not self._corrected else None,
-        )
-        if cloning and self.loop.state.inverse:
+        data = self._race.plain.data if self._race and not self._corrected else None
+        if (cloning := self._setup.cloning) and self.loop.state.inverse:
             data = CloningData(self._expert, cloning.batch_size)
         return self.loop.step(self._expert, data)
 
