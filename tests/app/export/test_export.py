@@ -188,7 +188,9 @@ def test_the_command_exports_a_run_and_replaces_nothing_unasked(run, tmp_path, c
     with pytest.raises(SystemExit, match="--overwrite"):
         main(["export", str(run), "--out", str(out)])
     assert out.read_text() == "mine"
+    (stale := tmp_path / "policy-episode.onnx").write_text("an earlier policy's")
     main(["export", str(run), "--out", str(out), "--overwrite"])
+    assert not stale.exists()
     assert "observation: float32[batch, 4]" in capsys.readouterr().out
     assert_same_actions(ps.load_policy(run), out, draw(VECTOR, 6))
 

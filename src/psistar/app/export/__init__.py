@@ -40,11 +40,12 @@ def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool 
     Args:
         policy: A policy, a run, a run's folder or a policy.safetensors.
         out: The file to write.
-        overwrite: Replace it if it exists.
+        overwrite: Replace it if it exists, and replace or remove its `episode_file`.
     """
     path = Path(out).expanduser()
     refuse_folder(path, "policy.onnx")
-    refuse_existing(path, overwrite)
+    for file in (path, episode_file(path)):
+        refuse_existing(file, overwrite)
     require("ndonnx", "onnx")
     from psistar.app.export.graph import as_model
 
@@ -58,13 +59,14 @@ def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool 
         return {output.name: action} | {f"next_{STATE}{name}": each for name, each in state.items()}
 
     if more:
-        refuse_existing(episode_file(path), overwrite)
         models[episode_file(path)] = as_model(policy, [*inputs, *more], step)
         why = "this policy's action masks" if policy.actions.masked else "this policy's state"
         logging.getLogger("psistar").warning("Use %s, since %s lacks %s.", episode_file(path), path.name, why)
     for file, model in models.items():
         with replacing(file) as draft:
             draft.write_bytes(model.SerializeToString())
+    if not more:  # that of an earlier policy would be deployed for this one
+        episode_file(path).unlink(missing_ok=True)
     return path
 
 
