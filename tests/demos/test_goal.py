@@ -65,6 +65,32 @@ def test_episodes_that_stop_on_arrival_show_the_same_goal():
     assert not any(map(goal, ten(seed=1, share=0.6)))
 
 
+def test_recordings_that_stop_as_they_slow_down_show_where_they_were_heading_and_that_it_is_held():
+    def slowing(rng, level, drift=0.0):
+        target = rng.uniform(1, 3, 2)
+        start = rng.uniform(-3, -1, 2) * [1, 1 - level] + target * [0, level]
+        return np.c_[target + (start - target) * 0.85**TIME + drift * TIME * [0, 1], target + 0 * TIME]
+
+    def stopped(states):
+        return states[: (abs(states[:, :2] - states[:, 2:]).max(axis=1) < 1).argmax() + 1]
+
+    rng = np.random.default_rng(0)
+    goal = infer_goal(demos_of([stopped(slowing(rng, i % 2)) for i in range(12)], NAMES))
+    assert "y − goal_y" in goal.summary
+    assert goal.summary.endswith("to rest within half of that.")
+    assert {term.centre for term in goal.ends[0] if term.awaited} == {0}
+    assert goal.demonstrated > 0.8
+    assert ps.Goal.from_json(json.loads(json.dumps(dataclasses.asdict(goal)))) == goal
+    passing = slowing(rng, 0, drift=0.05)
+    assert (goal(slowing(rng, 0)), goal(passing[:15]), goal(passing)) == (True, True, False)
+    short = stopped(slowing(rng, 0))
+    assert goal(short) > goal(np.r_[short, short[-1:]])
+    assert not infer_goal(demos_of([slowing(rng, i % 2)[: 40 + i] for i in range(12)])).rests
+    mixed = [stopped(slowing(rng, i % 2))[: 3 if i > 11 else None] for i in range(16)]
+    mixed[12:] = [np.r_[states, states[-1:], states[-1:]] for states in mixed[12:]]
+    assert np.flatnonzero(failed_episodes(demos_of(mixed))).tolist() == [12, 13, 14, 15]
+
+
 def test_what_a_recording_was_stopped_for_is_not_outvoted_by_what_had_long_settled():
     def with_habits(episodes):
         return [np.c_[states, np.tile(np.minimum(TIME / 5, 1), 20)][:41] for states in episodes]

@@ -15,7 +15,10 @@ from psistar.errors import InputError
 AWAITED = 1.5
 """Tolerances by which the awaited terms may miss, whatever the others do."""
 EDGE = math.exp(-1)
+SLOWING = 0.9
+"""What shrinks to under this share in a step is on its way to rest."""
 IN_SUMMARY = 3
+RESTS = "and it comes to rest within half of that"
 
 
 class Term(NamedTuple):
@@ -80,6 +83,8 @@ class Goal:
     events: tuple[Event, ...]
     demonstrated: float = 1.0
     """The share of the demonstrations that reach it."""
+    rests: bool = False
+    """The recordings were stopped on their way to rest there, so what counts is how an episode ends."""
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> "Goal":
@@ -88,9 +93,8 @@ class Goal:
 
         events = tuple(Event(Term(*action), condition(where)) for action, where in saved["events"])
         names = tuple(saved["names"]), tuple(saved["action_names"])
-        return cls(
-            saved["widths"], *names, tuple(map(condition, saved["ends"])), events, saved["demonstrated"]
-        )
+        ends = tuple(map(condition, saved["ends"]))
+        return cls(saved["widths"], *names, ends, events, saved["demonstrated"], saved.get("rests", False))
 
     def __call__(self, observations: Any, actions: Any = None) -> bool:
         """Whether an episode reaches the goal. Give all its observations, or one episode as `Demos`."""
@@ -119,6 +123,13 @@ class Goal:
         gaps = [gap(states, end) for end in self.ends] or [np.zeros(len(states))]
         return np.exp(-np.min(gaps, axis=0))
 
+    def lasting(self, closeness: np.ndarray) -> np.ndarray:
+        """If it `rests`, a step is as close as the farthest after it, and a gap that stays is doubled."""
+        if not self.rests:
+            return closeness
+        closing_in = closeness[-1] > closeness[-2:][0] ** SLOWING
+        return np.minimum.accumulate(closeness[::-1])[::-1] ** (1 if closing_in else 2)
+
     def happening(self, observations: Any, actions: Any) -> np.ndarray:
         """(rows that have an action, events): whether each happens there."""
         if not self.events:
@@ -133,7 +144,7 @@ class Goal:
 
     def _course(self, observations: Any, actions: Any) -> np.ndarray:
         """The closeness at each step of an episode, and 0 before all the events have happened."""
-        closeness = self.closeness(observations)
+        closeness = self.lasting(self.closeness(observations))
         ready = np.all(np.logical_or.accumulate(self.happening(observations, actions)), axis=1)
         return closeness * np.pad(ready, (0, len(closeness) - len(ready)), mode="edge")
 
@@ -156,14 +167,14 @@ class Goal:
     def summary(self) -> str:
         events = [self._event_words(event, IN_SUMMARY) for event in self.events]
         ends = "; or ".join(self._listed(end, "ends", IN_SUMMARY) for end in self.ends)
-        return f"The goal: {'; '.join(filter(None, [*events, ends]))}."
+        return f"The goal: {'; '.join(filter(None, [*events, ends]))}{f', {RESTS}' * self.rests}."
 
     def __str__(self) -> str:
         lines = [f"Reached by {self.demonstrated:.0%} of the demonstrations. Its terms must hold on average."]
         lines += [f"  {self._event_words(event, None)}" for event in self.events]
         for number, end in enumerate(self.ends):
             lines += ["or else"] * (number > 0) + [f"  {term.words(self.names, 'ends')}" for term in end]
-        return "\n".join(lines)
+        return "\n".join(lines + [RESTS] * self.rests)
 
     __repr__ = __str__
 
@@ -201,8 +212,9 @@ class GoalWrapper(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._happened |= self._goal.happening(self._seen, [action])[0]
         observation, task_reward, terminated, truncated, info = self.env.step(action)
-        self._seen = self._as_batch(observation)
-        holds = bool(self._happened.all() and self._goal.closeness(self._seen)[0] >= EDGE)
-        self._reached |= holds
+        before, self._seen = self._seen, self._as_batch(observation)
+        closeness = np.r_[self._goal.closeness(before), self._goal.closeness(self._seen)]
+        holds = bool(self._happened.all() and self._goal.lasting(closeness)[-1] >= EDGE)
+        self._reached = holds or (self._reached and not self._goal.rests)
         more = {"task_reward": task_reward, "goal_reached": self._reached}
         return observation, float(holds), terminated, truncated, info | more

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from psistar.demos.columns import action_names, as_columns, observation_names, w
 from psistar.demos.episodes import End, Episodes
 from psistar.demos.goal import Condition, Goal, deviations, gap, size
 from psistar.demos.goal_events import find_events
-from psistar.demos.goal_terms import ALIKE, Found, as_condition, course, find_terms
+from psistar.demos.goal_terms import ALIKE, Found, as_condition, course, end_ahead, find_terms, heading
 from psistar.demos.record import Demos
 
 FEWEST_EPISODES, ENOUGH_EPISODES = 3, 5
@@ -48,7 +48,8 @@ def infer_goal(demos: Demos) -> Goal | None:
     sample = _sample(demos, episodes)
     actions = [each.actions for each in sample if each.actions is not None]
     events = tuple(find_events([each.states for each in sample], actions)) if actions else ()
-    goal = Goal(widths, observation_names(demos), action_names(demos), _ends(sample, episodes), events)
+    ends, ahead = _ends(sample, episodes), _ahead(sample, episodes)
+    goal = Goal(widths, observation_names(demos), action_names(demos), ends, events, rests=bool(ahead))
     if not (goal.ends or goal.events):
         return None
     reached = float(np.mean([goal.arrival(*recording) is not None for recording in sample]))
@@ -115,12 +116,22 @@ def _ends(sample: list[Recording], episodes: Episodes) -> tuple[Condition, ...]:
     return end, *_other_ends(end, sample, missing, len(missing) / len(sample))
 
 
-def _common_end(sample: list[Recording], episodes: Episodes) -> Condition:
+def _ended_by(episodes: Episodes) -> Literal["task", "hand", "clock"]:
     # Where a clock ended the episodes, or their last steps are missing, what still moves has not arrived.
     stopped = episodes.ends != End.TERMINATED
     by_clock = episodes.thinned or (stopped & (episodes.steps == episodes.steps.max())).mean() > 0.5
-    found = find_terms(_courses(sample), "clock" if by_clock else "hand" if stopped.mean() > 0.5 else "task")
-    return end if (end := as_condition(found)) and not _is_gait(sample, end) else ()
+    return "clock" if by_clock else "hand" if stopped.mean() > 0.5 else "task"
+
+
+def _ahead(sample: list[Recording], episodes: Episodes) -> Condition:
+    if _ended_by(episodes) != "hand":
+        return ()
+    return end_ahead(_courses(sample), np.array([heading(each.states) for each in sample]))
+
+
+def _common_end(sample: list[Recording], episodes: Episodes) -> Condition:
+    end = _ahead(sample, episodes) or as_condition(find_terms(_courses(sample), _ended_by(episodes)))
+    return end if end and not _is_gait(sample, end) else ()
 
 
 def _is_gait(sample: list[Recording], end: Condition) -> bool:

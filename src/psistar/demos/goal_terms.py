@@ -13,7 +13,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from psistar.demos.goal import Condition, Term, values
+from psistar.demos.goal import SLOWING, Condition, Term, gap, values
 
 ALIKE, APART = 0.2, 0.65
 SPREADS, SLACK = 2.0, 0.15
@@ -25,6 +25,8 @@ NEAR = 0.2
 """Of its columns' range: the least reach of a difference."""
 SETTLED = 0.04
 """Of its reach: how far a term may still move in the last tenth of the time."""
+MARGIN = 1.5
+"""The edge of a goal that the recordings stop short of, over their median gap."""
 MOMENTS = 21
 MAX_TERMS, MAX_CANDIDATES, MAX_PAIRS, SCREENED_EPISODES = 64, 2000, 1_000_000, 16
 
@@ -44,6 +46,33 @@ def as_condition(found: list[Found]) -> Condition:
 def course(states: np.ndarray) -> np.ndarray:
     """An episode's states at evenly spaced moments, the first and the last among them."""
     return states[np.linspace(0, len(states) - 1, MOMENTS).round().astype(int)]
+
+
+def heading(states: np.ndarray) -> np.ndarray:
+    """Where each column would come to rest, if its moves went on shrinking as they last did (Aitken's Δ²)."""
+    before, last = np.diff(states[np.arange(-3, 0).clip(-len(states))], axis=0)
+    ratio = last / np.where(before == 0, np.inf, before)
+    ratio *= (ratio > 0) & (ratio < SLOWING)
+    return states[-1] + last * ratio / (1 - ratio)
+
+
+def end_ahead(courses: np.ndarray, headings: np.ndarray) -> Condition:
+    """Where the episodes were heading, if they were stopped well short of a target on their way to it."""
+    ends, still, well_short = courses[:, -1], _still_columns(courses), False
+    ahead, others = [], []
+    for term, _, reach, converges in find_terms(np.append(courses[:, :-1], headings[:, None], 1), "hand"):
+        short, left = abs(values(np.stack([ends, headings]), *map(np.array, term[:2])))
+        if converges and still[term.minus] and np.mean(TIGHTER * left < short + np.median(short)) > 0.5:
+            ahead.append(term._replace(centre=0.0, tolerance=float(np.quantile(short, 0.8)), awaited=True))
+            well_short |= np.median(short) > SLACK * reach
+        else:
+            others.append(term._replace(awaited=False))
+    if not well_short:
+        return ()
+    for _ in range(5):  # toward a fixed point, since the others add to the gap too
+        factor = MARGIN * float(np.median(gap(ends, (*ahead, *others))))
+        ahead = [term._replace(tolerance=factor * term.tolerance) for term in ahead]
+    return *ahead, *others
 
 
 def _still_columns(courses: np.ndarray) -> np.ndarray:
