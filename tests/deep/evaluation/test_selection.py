@@ -91,6 +91,17 @@ def test_of_two_that_reach_the_goal_the_one_nearer_its_centre_is_kept():
     assert ps.Selection().cost(centred) < ps.Selection().cost(aside)
 
 
+def test_a_policy_that_wins_by_less_than_luck_is_not_clearly_the_best():
+    demos = ps.record(probes.reach, "Reach-v0", 30)
+    problem = dataclasses.replace(Problem.of(demos, Task("Reach-v0")), goal=infer_goal(demos))
+    selector, better = PolicySelector(problem, ps.Selection(), MATCHED, seed=0), Scripted(probes.reach)
+    found = selector.evaluate(Scripted(probes.reach), 10**6, 0)
+    for clearly, rate, kept in [(True, 0.9, False), (False, 0.9, True), (True, 0.2, True)]:
+        selector.best, selector.best_policy = found._replace(goal_rate=rate, episodes=10), None
+        selector.evaluate(better, 10**6, 0, clearly=clearly)
+        assert (selector.best_policy is better) == kept
+
+
 def test_a_lucky_policy_loses_its_standing_when_it_is_played_again():
     selector, policy = corridor_selector(), Scripted(probes.stay_alive)
     found = selector.evaluate(policy, 10**6, 0)

@@ -119,10 +119,15 @@ class PolicySelector:
         allowance: int,
         other_steps: int,
         out_of_time: Callable[[], bool] = lambda: False,
+        clearly: bool = False,
     ) -> Evaluation | None:
-        """Play the policy within `allowance` steps, and keep it if it is best. None if no episode fits."""
+        """Play the policy within `allowance` steps, and keep it if it is best. None if no episode fits.
+
+        To be `clearly` the best, it must win by more than the luck of the best so far.
+        """
         episodes: list[Episode] = []
         limit, to_beat = self.steps + allowance, self.selection.cost(self.best) if self.best else math.inf
+        to_beat -= self.selection.luck(self.best) if self.best and clearly else 0.0
         for stage, wanted in enumerate(self._stages):
             episodes += self._play(policy, wanted - len(episodes), limit, out_of_time)
             if not episodes:

@@ -193,8 +193,10 @@ class Training:
 
     def _evaluate(self, allowance: int, policy: Policy | None = None) -> Progress:
         selector, began, before = self.selector, time.monotonic(), self.selector.steps
+        # Practice may spoil what the goal cannot see, so a tie goes to the clone.
+        clearly = bool(not policy and self.clone and self.best and self.best.steps == self.clone.steps)
         found = selector.evaluate(
-            policy or self.algorithm.policy, allowance, self.steps - before, self.clock.out_of_time
+            policy or self.algorithm.policy, allowance, self.steps - before, self.clock.out_of_time, clearly
         )
         if found:
             self._seconds_per_evaluation_step = (time.monotonic() - began) / (selector.steps - before)
