@@ -1,6 +1,8 @@
+import functools
 import signal
 from importlib import resources
 
+import gymnasium as gym
 import killing
 import numpy as np
 import onnxruntime
@@ -16,7 +18,7 @@ from psistar.deep.training.residual import ResidualEnvs
 pytestmark = pytest.mark.xdist_group("race")
 
 QUICK = {"updates": 400, "teacher": False}
-TIMED = {"chunk": 6, "execute": 3, "history": 2, "candidates": 1}
+TIMED = {"chunk": 6, "execute": 3, "history": 2, "hindsight": True, "candidates": 1}
 
 
 def test_the_mixture_loss_charges_only_for_the_nearest_mode_and_for_its_probability():
@@ -54,6 +56,29 @@ def test_pairs_without_time_cannot_have_a_history(options, kind):
     demos = demos if options else ps.Demos(demos.observations, demos.actions)
     with pytest.raises(ps.InputError, match=f"{kind}, so they have no time"):
         ps.prepare(demos, "Reach-v0", method=ps.BC(history=1), **options)
+
+
+def test_in_hindsight_a_clone_ends_nearer_to_the_centre_than_its_sloppy_demonstrator():
+    rng, env = np.random.default_rng(0), gym.make("Reach-v0")
+
+    def episode(act):
+        seen, taken = [env.reset(seed=int(rng.integers(10**6)))[0]], []
+        for _ in range(20):
+            taken.append(act(seen[-1]))
+            seen.append(env.step(taken[-1])[0])
+        return np.array(seen), np.array(taken)
+
+    def miss(hindsight):
+        fixed = {"chunk": 1, "modes": 4, "sparsity": 0, "hindsight": hindsight}
+        run = ps.imitate(demos, "Reach-v0", method=ps.BC(candidates=1, updates=1500, teacher=False, **fixed))
+        ends = np.array([episode(run.policy.episode())[0][-1] for _ in range(20)])
+        return abs(ends[:, :2] - ends[:, 2:]).mean()
+
+    misses = rng.normal(0, 0.15, (60, 2))
+    demos = ps.Demos.from_episodes(episode(functools.partial(probes.reach, miss=each)) for each in misses)
+    assert miss(True) < 0.5 * min(miss(False), abs(misses).mean())
+    with pytest.raises(ps.InputError, match="one goal"):
+        ps.prepare(demos, "Reach-v0", method=ps.BC(hindsight=True), episodes=2)
 
 
 def practised(out, **options):

@@ -1,4 +1,4 @@
-"""A planner's inputs: the columns that matter, relations between them, angles, and the last moves."""
+"""A planner's inputs: the columns that matter, relations between them, angles, moves and the goal."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from psistar.deep.policies.normalizer import CLIP
 
 NEAR = 0.25
 """Standard deviations within which a relation's second, magnified input is sensitive."""
+AIMING = (0.5, 2.0)
+"""Tolerances within which the two inputs for each term of the goal are sensitive."""
 ROTATED_RELATIONS, ROTATING_ANGLES = 8, 4
 
 
@@ -42,9 +44,17 @@ class Features(Module):
     centre: Array
     """Each relation's median."""
     angles: Columns
+    goal: tuple[Columns, Columns]
+    """Their difference is each term's deviation from the goal's centre, in tolerances."""
 
-    def __call__(self, states: Array, earlier: list[Array]) -> Array:
-        """From states (N, columns), and those of the steps before them, the latest first."""
+    def deviations(self, states: Array) -> Array:
+        return self.goal[0](states) - self.goal[1](states)
+
+    def __call__(self, states: Array, earlier: list[Array], later: Array = None) -> Array:
+        """From states (N, columns), and those of the steps before them, the latest first.
+
+        The aim is the goal's centre or, in hindsight, the `later` states that the expert came to.
+        """
         xp = namespace(states)
         parts = [xp.take(states, self.columns.index, axis=1)]
         if self.plus.size:
@@ -57,5 +67,9 @@ class Features(Module):
             for angle in range(min(self.angles.size, ROTATING_ANGLES) if self.plus.size else 0):
                 rotated = relations[:, : min(self.plus.size, ROTATED_RELATIONS)]
                 parts += [rotated * turn[:, angle : angle + 1] for turn in turns]
+        if self.goal[0].size:
+            off = self.deviations(states)
+            aim = xp.zeros_like(off) if later is None else self.deviations(later)
+            parts += [xp.tanh(aim), *(xp.tanh((off - aim) / near) for near in AIMING)]
         parts += [self.columns(now - then) for now, then in zip([states, *earlier], earlier, strict=False)]
         return clip(xp.concat(parts, axis=1), -CLIP, CLIP)

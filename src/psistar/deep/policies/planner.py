@@ -46,9 +46,9 @@ class Planner(Module):
         chunks = xp.reshape(outputs[:, modes:], (-1, modes, self.recipe.chunk, self.anchor.size))
         return outputs[:, :modes], chunks * self.scale + self.anchor(states)[:, None, None, :]
 
-    def loss(self, states: Array, earlier: list[Array], actions: Array, known: Array) -> Array:
+    def loss(self, states: Array, inputs: Array, actions: Array, known: Array) -> Array:
         """For the next actions (N, chunk, entries), of which those past an episode's end are not `known`."""
-        logits, chunks = self.modes(states, self.features(states, earlier))
+        logits, chunks = self.modes(states, inputs)
         if self.sizes:
             flat = Categorical(chunks.reshape(-1, sum(self.sizes)), self.sizes)
             chosen = jnp.broadcast_to(actions[:, None], (*chunks.shape[:3], len(self.sizes)))

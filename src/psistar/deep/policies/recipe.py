@@ -14,11 +14,13 @@ class Recipe:
     relations: bool = True
     sparsity: float = 0.0
     noise: float = 0.02
+    hindsight: bool = False
 
     @property
     def stateful(self) -> bool:
         return self.execute > 1 or self.history > 0
 
     def __str__(self) -> str:
-        numbers = [f"{name} {value:g}" for name, value in vars(self).items() if name != "relations"]
-        return ", ".join([*numbers, "relations" if self.relations else "no relations"])
+        numbers = [f"{name} {value:g}" for name, value in vars(self).items() if not isinstance(value, bool)]
+        relations = "relations" if self.relations else "no relations"
+        return ", ".join([*numbers, relations, *["hindsight"] * self.hindsight])

@@ -77,7 +77,7 @@ def _blank(facts: dict[str, Any], sizes: tuple[int, ...]) -> Planner:
         residual = Actor(design.build(rng, ((1,),), 1), empty, (), design)
     design, recipe = Architecture.from_json(facts["architecture"], None), Recipe(**facts["recipe"])
     return Planner(
-        Features(none, none, none, empty, none),
+        Features(none, none, none, empty, none, (none, none)),
         design.build(rng, ((1,),), 1),
         none,
         empty,

@@ -53,7 +53,7 @@ class Cloning(Settings):
     candidates: Count = 8
     """The most clones that race, for a task with a goal. With 1 there is just the plain clone."""
     chunk: Count | None = None
-    """Future actions that are predicted together. This and the next five are raced unless they are set."""
+    """Future actions that are predicted together. This and the next six are raced unless they are set."""
     execute: Count | None = None
     """How many of those are taken before the next prediction."""
     history: Natural | None = None
@@ -64,6 +64,8 @@ class Cloning(Settings):
     """Whether it sees the differences of columns that keep step."""
     sparsity: NotNegative | None = None
     """Weight of the group lasso that switches inputs off."""
+    hindsight: bool | None = None
+    """Whether it learns to steer to wherever the expert went, and is then aimed at the goal's centre."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

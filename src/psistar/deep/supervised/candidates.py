@@ -10,6 +10,7 @@ from psistar.deep.data.problem import Problem
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.recipe import Recipe
 from psistar.deep.supervised.bc import MAX_UPDATES, Cloning
+from psistar.deep.supervised.feature_search import can_aim
 from psistar.demos import Demos
 from psistar.demos.goal_inference import cycles
 from psistar.errors import InputError
@@ -17,11 +18,11 @@ from psistar.errors import InputError
 RECIPES = (
     Recipe(sparsity=0.003, noise=0.01),
     Recipe(chunk=8, execute=4, modes=8, sparsity=0.001),
-    Recipe(chunk=16, execute=8, history=1, modes=8),
+    Recipe(chunk=16, execute=5, history=1, modes=8, hindsight=True),
     Recipe(chunk=4, execute=2, sparsity=0.002, noise=0.01),
     Recipe(sparsity=0.005),
     Recipe(chunk=8, sparsity=0.003, noise=0.01),
-    Recipe(chunk=16, execute=6, history=1, modes=8, noise=0.01),
+    Recipe(chunk=16, execute=4, history=1, modes=8, hindsight=True),
 )
 """Sparse feedback suits a controller's few episodes, and long chunks suit people's."""
 FEWEST_UPDATES, MANY_ROWS = 3000, 10_000
@@ -47,7 +48,11 @@ def recipes(settings: Cloning, problem: Problem, by_default: bool, own_network: 
         return [None]
     if not (fixed or (by_default and _worth_a_race(problem, demos))):
         return [None]
-    usual = dict.fromkeys(_with(each, fixed) for each in RECIPES if timed or each.chunk == 1)
+    aims = timed and can_aim(problem)
+    if fixed.get("hindsight") and not aims:
+        raise InputError("hindsight needs whole episodes of real numbers that show one goal. Leave it out.")
+    choices = fixed if aims else fixed | {"hindsight": False}
+    usual = dict.fromkeys(_with(each, choices) for each in RECIPES if timed or each.chunk == 1)
     plain: list[Recipe | None] = [] if fixed else [None]
     return [*plain, *usual][: settings.candidates]
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from psistar.deep.data.problem import Problem
 from psistar.deep.policies.features import Columns, Features
+from psistar.deep.policies.recipe import Recipe
 from psistar.demos.columns import spread_rows
 from psistar.demos.goal_terms import course
 from psistar.demos.suspicions import closest_columns
@@ -13,12 +14,13 @@ from psistar.demos.suspicions import closest_columns
 ALIGNED, CORRELATED = 0.4, 0.8
 """How much of its columns' spread a relation may keep: between episodes at some moment, or throughout."""
 MAX_RELATIONS, MAX_COLUMNS, SAMPLED_ROWS, SAMPLED_EPISODES = 48, 200, 2000, 32
+AIMED_TERMS = 8
 PERIODS = (2 * math.pi, 360.0)
 TARGET = 0.5
 """An action that stays within this share of its standard deviation of a column is a target for it."""
 
 
-def find_features(problem: Problem, states: np.ndarray, first: np.ndarray, relations: bool) -> Features:
+def find_features(problem: Problem, states: np.ndarray, first: np.ndarray, recipe: Recipe) -> Features:
     """`states` (N, columns) are normalised, and `first` marks the rows that follow no other."""
     mean, scale = problem.normalizer.mean, problem.normalizer.scale
     raw, following = states * scale + mean, np.flatnonzero(~first)
@@ -31,7 +33,7 @@ def find_features(problem: Problem, states: np.ndarray, first: np.ndarray, relat
     radians = 2 * math.pi / periods[angles]
     typical = np.sqrt((moves[:, columns] ** 2).mean(axis=0)) if len(moves) else np.zeros(len(columns))
     real = np.concatenate([np.full(spec.width, spec.kind == "real") for spec in problem.normalizer.specs])
-    plus, minus = _related(problem, raw, columns[real[columns] & relations][:MAX_COLUMNS])
+    plus, minus = _related(problem, raw, columns[real[columns] & recipe.relations][:MAX_COLUMNS])
     differences = raw[:, plus] - raw[:, minus]
     std = differences.std(axis=0)
     return Features(
@@ -40,6 +42,23 @@ def find_features(problem: Problem, states: np.ndarray, first: np.ndarray, relat
         Columns.of(minus, scale[minus] / std),
         np.median(differences / std, axis=0).astype(np.float32),
         Columns.of(angles, scale[angles] * radians, mean[angles] * radians),
+        _goal_columns(problem) if recipe.hindsight else (Columns.of(), Columns.of()),
+    )
+
+
+def can_aim(problem: Problem) -> bool:
+    """Whether there is one goal to aim for, whose columns are those of the states."""
+    goal, real = problem.goal, [spec.path for spec in problem.normalizer.specs if spec.kind == "real"]
+    return bool(goal and len(goal.ends) == 1 and list(goal.widths) == real)
+
+
+def _goal_columns(problem: Problem) -> tuple[Columns, Columns]:
+    assert problem.goal
+    plus, minus, centre, tolerance, _ = map(np.array, zip(*problem.goal.ends[0][:AIMED_TERMS], strict=True))
+    mean, scale = (np.r_[each, 0] for each in (problem.normalizer.mean, problem.normalizer.scale))
+    return (
+        Columns.of(plus, scale[plus] / tolerance, (mean[plus] - mean[minus] - centre) / tolerance),
+        Columns.of(minus.clip(0), scale[minus] / tolerance),
     )
 
 

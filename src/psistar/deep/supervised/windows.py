@@ -21,6 +21,8 @@ from psistar.demos import leaves
 IDLE = 0.1
 """The weight of a step at which nothing moves."""
 WEIGHT_DECAY = 0.1
+SOON, HORIZON = 0.8, 40
+"""In hindsight, this share of the aims are at most so many steps past the chunk. The others are the end."""
 
 
 class Windows(NamedTuple):
@@ -57,6 +59,12 @@ class Windows(NamedTuple):
     def earlier(self, rows: Array, history: int) -> list[Array]:
         return [self.states[(rows - back).clip(min=self.first[rows])] for back in range(1, history + 1)]
 
+    def later(self, rows: Array, chunk: int, key: Array) -> Array:
+        """States that the expert came to afterwards."""
+        soon, delay = jax.random.uniform(key, (2, len(rows)))
+        steps = jnp.where(soon < SOON, chunk + (HORIZON * delay).astype(int), len(self.states))
+        return self.states[jnp.minimum(rows + steps, self.last[rows])]
+
     def weights(self) -> np.ndarray:
         """Each row's share of the batches. Idle rows are many, and would teach the policy to stand still."""
         rows = np.minimum(np.arange(len(self.states)) + 1, self.last)
@@ -68,7 +76,7 @@ class Windows(NamedTuple):
         self, problem: Problem, recipe: Recipe, design: Architecture, rng: np.random.Generator
     ) -> Planner:
         rows = np.arange(len(self.states))
-        features = find_features(problem, self.states, rows == self.first, recipe.relations)
+        features = find_features(problem, self.states, rows == self.first, recipe)
         anchor, scale = find_anchor(problem, self.states, self.actions, self.ahead(rows, recipe.chunk)[0])
         inputs = features(self.states[:1], self.earlier(rows[:1], recipe.history)).shape[1:]
         network = design.build(rng, (inputs,), recipe.modes * (1 + recipe.chunk * anchor.size))
@@ -93,12 +101,15 @@ def planning_epoch(
         rows, rate, key = inputs
         # The whole history is shifted alike, and a target is not, so the policy learns to come back.
         shift = recipe.noise * varied * jax.random.normal(key, (len(rows), len(varied)))
+        states = windows.states[rows] + shift
         earlier = [each + shift for each in windows.earlier(rows, recipe.history)]
+        later = windows.later(rows, recipe.chunk, jax.random.fold_in(key, 1)) if recipe.hindsight else None
+        features = planner.features(states, earlier, later)
         ahead, known = windows.ahead(rows, recipe.chunk)
 
         def loss(network: Array) -> tuple[Array, Array]:
             fitted = dataclasses.replace(planner, network=network)
-            error = fitted.loss(windows.states[rows] + shift, earlier, windows.actions[ahead], known).mean()
+            error = fitted.loss(states, features, windows.actions[ahead], known).mean()
             return error + recipe.sparsity * group_lasso(network.layers[0].weight), error
 
         return optimized.step(optax.adamw(rate, weight_decay=WEIGHT_DECAY), loss)
