@@ -35,10 +35,15 @@ def test_of_two_ways_round_an_obstacle_the_winner_takes_one(env, timed):
         return ps.imitate(demos, env, method=ps.BC(candidates=candidates, updates=600))
 
     assert ps.evaluate(clone(1).policy, "Fork-v0").success_rate == 0
-    run = clone(2)
+    run = clone(3)
     assert ps.evaluate(run.policy, "Fork-v0").success_rate == 1
-    assert "Of 2 candidate clones, the one with chunk 1" in str(run.outcome)
+    assert "Of 3 candidate clones, the one with chunk" in str(run.outcome)
     assert run.outcome.recipe["modes"] > 1
+
+
+def test_a_report_draws_the_losers_of_a_race_apart_from_the_curve(tmp_path):
+    ps.imitate(probes.fork_demos(), "Fork-v0", method=ps.BC(candidates=3, updates=600), out=tmp_path / "run")
+    assert "Crosses are candidate clones that lost" in ps.report(tmp_path / "run").read_text()
 
 
 def test_a_gait_has_no_race_and_a_match_ends_one():

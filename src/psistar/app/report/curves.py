@@ -69,7 +69,10 @@ def charts(groups: Sequence[Group], metrics: dict[str, tuple[str, str]]) -> Char
     for metric, (title, caption) in metrics.items():
         runs = [run for group in groups for run in group.runs if len(run.series(metric)[1])]
         values = [value for run in runs for value in run.series(metric)[1]]
-        if len(values) < (1 if metrics is HEALTH else 2) or (metrics is INTERNALS and not any(values)):
+        losers = sum(len(run.series(metric, lost=True)[1]) for run in runs) if metrics is PROGRESS else 0
+        if len(values) + losers < (1 if metrics is HEALTH else 2) or (
+            metrics is INTERNALS and not any(values)
+        ):
             continue
         axes = new_axes(3.5, 2.4, left=0.5, bottom=0.45)
         for group in groups:
@@ -78,6 +81,7 @@ def charts(groups: Sequence[Group], metrics: dict[str, tuple[str, str]]) -> Char
         drawn.update(runs)
         if metric == "task_return":
             title, caption = _about_return(runs)
+        caption += " Crosses are candidate clones that lost." * (losers > 0 and not pictures)
         pictures.append(Picture(title, as_source(axes), caption))
     legend = [group for group in groups if drawn.intersection(group.runs)]
     return Charts(pictures, legend) if pictures else None
@@ -98,6 +102,8 @@ def _draw(axes: Axes, group: Group, metric: str) -> None:
         steps, mean = np.array([(at[-1], values[-1]) for at, values in seeds]).T
     axes.plot(steps, mean, "o", color=colour, markersize=3.2, clip_on=False)
     for run in group.runs:
+        if metric in PROGRESS:
+            axes.plot(*run.series(metric, lost=True), "x", color=colour, markersize=4, clip_on=False)
         if metric in (("distance", "goal_rate") if run.imitates else ("task_return",)):
             saved: tuple[Any, Any] = run.outcome.policy_steps, getattr(run.outcome, metric)
             if None not in saved:
@@ -112,7 +118,7 @@ def _frame(axes: Axes, metric: str, runs: list[Record]) -> None:
     axes.set_xlim(0, 1.03 * max(1, *(run.rows[-1]["steps"] for run in runs)))
     if metric == "distance":
         axes.set_yscale("symlog", linthresh=CLOSE, linscale=0.5)
-        top = 1.6 * max(2 * POOR, *(max(run.outcome.distance or 0, *run.series(metric)[1]) for run in runs))
+        top = 1.6 * max(2 * POOR, axes.dataLim.y1)
         ticks = [0, CLOSE, POOR, *(10**power for power in range(4) if 10**power < top)]
         axes.set_yticks(ticks, [f"{tick:g}" for tick in ticks])
         axes.set_ylim(0, top)

@@ -16,6 +16,7 @@ from psistar.app.report.formatting import Secrets, as_flag, flatten, method_name
 from psistar.app.runs.folder import PathLike, RunFolder
 from psistar.app.runs.loading import Run
 from psistar.app.runs.outcome import Outcome
+from psistar.deep.policies.recipe import Recipe
 from psistar.deep.training.spec import ROLES
 from psistar.demos import Demos, load_demos
 from psistar.demos.goal import Goal
@@ -76,9 +77,14 @@ class Record:
         missed = 0 if self.outcome.goal_rate is None else 1 - self.outcome.goal_rate
         return missed, math.inf if distance is None else distance, math.inf if earned is None else -earned
 
-    def series(self, metric: str) -> tuple[np.ndarray, np.ndarray]:
-        """The steps of the evaluations that measured something, and its values."""
-        pairs = np.array([(row["steps"], row.get(metric)) for row in self.rows], float).reshape(-1, 2)
+    def series(self, metric: str, lost: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """The steps of the evaluations that measured something, and its values.
+
+        Candidates that `lost` the race are no part of how the policy came about, so they stand apart.
+        """
+        winner = str(Recipe(**self.outcome.recipe)) if self.outcome.recipe else "plain"
+        rows = [row for row in self.rows if (row.get("candidate", winner) != winner) == lost]
+        pairs = np.array([(row["steps"], row.get(metric)) for row in rows], float).reshape(-1, 2)
         steps, values = pairs[np.isfinite(pairs[:, 1])].T
         return steps, values
 

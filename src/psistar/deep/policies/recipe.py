@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Recipe:
-    """`Cloning` describes each, but for the noise on the states, which is in standard deviations."""
+    """`Cloning` describes each."""
 
     chunk: int = 1
     execute: int = 1
@@ -13,7 +13,6 @@ class Recipe:
     modes: int = 4
     relations: bool = True
     sparsity: float = 0.0
-    noise: float = 0.02
     hindsight: bool = False
 
     @property

@@ -16,12 +16,12 @@ from psistar.demos.goal_inference import cycles
 from psistar.errors import InputError
 
 RECIPES = (
-    Recipe(sparsity=0.003, noise=0.01),
+    Recipe(modes=1, sparsity=0.003),
     Recipe(chunk=8, execute=4, modes=8, sparsity=0.001),
     Recipe(chunk=16, execute=5, history=1, modes=8, hindsight=True),
-    Recipe(chunk=4, execute=2, sparsity=0.002, noise=0.01),
+    Recipe(chunk=4, execute=2, sparsity=0.002),
     Recipe(sparsity=0.005),
-    Recipe(chunk=8, sparsity=0.003, noise=0.01),
+    Recipe(chunk=8, sparsity=0.003),
     Recipe(chunk=16, execute=4, history=1, modes=8, hindsight=True),
 )
 """Sparse feedback suits a controller's few episodes, and long chunks suit people's."""
@@ -52,7 +52,10 @@ def recipes(settings: Cloning, problem: Problem, by_default: bool, own_network: 
     if fixed.get("hindsight") and not aims:
         raise InputError("hindsight needs whole episodes of real numbers that show one goal. Leave it out.")
     choices = fixed if aims else fixed | {"hindsight": False}
-    usual = dict.fromkeys(_with(each, choices) for each in RECIPES if timed or each.chunk == 1)
+    offered = [each for each in RECIPES if timed or each.chunk == 1]
+    if not problem.task.playable:  # a held-out error cannot tell one of two ways from the middle between them
+        offered = [dataclasses.replace(each, modes=max(each.modes, Recipe().modes)) for each in offered]
+    usual = dict.fromkeys(_with(each, choices) for each in offered)
     plain: list[Recipe | None] = [] if fixed else [None]
     return [*plain, *usual][: settings.candidates]
 

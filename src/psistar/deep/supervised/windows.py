@@ -95,16 +95,13 @@ def planning_epoch(
     optimized: Optimized, planner: Planner, windows: Windows, rows: Array, rates: Array, seed: Array
 ) -> tuple[Optimized, Array]:
     """After the batches `rows`, each at its rate: the planner's network, and its mean loss."""
-    recipe, varied = planner.recipe, jnp.ptp(windows.states, axis=0) > 0
+    recipe = planner.recipe
 
     def step(optimized: Optimized, inputs: tuple[Array, Array, Array]) -> tuple[Optimized, Array]:
         rows, rate, key = inputs
-        # The whole history is shifted alike, and a target is not, so the policy learns to come back.
-        shift = recipe.noise * varied * jax.random.normal(key, (len(rows), len(varied)))
-        states = windows.states[rows] + shift
-        earlier = [each + shift for each in windows.earlier(rows, recipe.history)]
-        later = windows.later(rows, recipe.chunk, jax.random.fold_in(key, 1)) if recipe.hindsight else None
-        features = planner.features(states, earlier, later)
+        states = windows.states[rows]
+        later = windows.later(rows, recipe.chunk, key) if recipe.hindsight else None
+        features = planner.features(states, windows.earlier(rows, recipe.history), later)
         ahead, known = windows.ahead(rows, recipe.chunk)
 
         def loss(network: Array) -> tuple[Array, Array]:

@@ -193,10 +193,14 @@ class Training:
 
     def _evaluate(self, allowance: int, policy: Policy | None = None) -> Progress:
         selector, began, before = self.selector, time.monotonic(), self.selector.steps
+        others = self.steps - before
         # Practice may spoil what the goal cannot see, so a tie goes to the clone.
-        clearly = bool(not policy and self.clone and self.best and self.best.steps == self.clone.steps)
+        best = self.best
+        clearly = bool(not policy and self.clone and best and best.steps == self.clone.steps)
+        if clearly and best and selector.selection.luck(best) and not selector.rechecked:
+            selector.recheck(self._max_steps - self.steps - allowance - self._reserve, self.clock.out_of_time)
         found = selector.evaluate(
-            policy or self.algorithm.policy, allowance, self.steps - before, self.clock.out_of_time, clearly
+            policy or self.algorithm.policy, allowance, others, self.clock.out_of_time, clearly
         )
         if found:
             self._seconds_per_evaluation_step = (time.monotonic() - began) / (selector.steps - before)
