@@ -2,6 +2,7 @@
 
 import statistics
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,13 @@ FRESH = (
     *("button-press-wall", "plate-slide-back-side", "plate-slide-side", "faucet-close", "coffee-button"),
 )
 """Meta-World tasks that no default was tuned or checked on."""
+HARD = (
+    *("pick-place-wall", "push-wall", "coffee-pull", "disassemble", "hand-insert", "peg-unplug-side"),
+    *("shelf-place", "soccer", "box-close", "bin-picking", "pick-out-of-hole", "lever-pull"),
+)
+"""Those on which the verdict was checked, but no candidate and no practice."""
+TELLING = ("pick-place", "peg-insert-side", "basketball", "fetch", "ring", "door", "pusht")
+"""The tuning tasks on which recipes differ."""
 SCRIPTED = [name for name in TUNING if goals()["entry"](name)[1]]
 
 
@@ -44,13 +52,25 @@ def trials(label: str, name: str, flags: str = "", cut: bool = False) -> list[Tr
     return over_seeds(f"{label}-{name}", command, (0, 1))
 
 
+def episodes_of(name: str) -> int:
+    return 200 if name == "pusht" else 50
+
+
+def success(name: str, episode: Callable[[], Callable], best: bool = False) -> float:
+    """As `scored` counts it, for a policy that is no run's. With `best`, the mean best reward."""
+    env, until = goals()["make"](name), not name.startswith("fetch")
+    played = (goals()["play"](env, episode(), 500_000 + i, until) for i in range(episodes_of(name)))
+    return statistics.fmean(
+        max(row["rewards"] for row in rows) if best else rows[-1]["success"] for rows in played
+    )
+
+
 def scored(name: str, trial: Trial | None = None) -> list[float]:
     """The success rate and the mean best reward, of the run or else of the demonstrator."""
     label, run = (trial.folder.path.name, trial.folder.path) if trial else (name, None)
     if not (trial or goals()["entry"](name)[1]):
         return [1.0, 1.0]  # people count as always succeeding
-    episodes = 200 if name == "pusht" else 50
-    return remembered(f"success-{label}", lambda: goals()["score"](name, run, episodes))
+    return remembered(f"success-{label}", lambda: goals()["score"](name, run, episodes_of(name)))
 
 
 def clone_success(name: str, trial: Trial) -> float:
@@ -62,11 +82,19 @@ def clone_success(name: str, trial: Trial) -> float:
         row["steps"] for row in trial.folder.read_metrics() if "candidate" in row
     ):
         return scored(name, trial)[0]
-    clone = restored_policy(best, None)
-    env, until = goals()["make"](name), not name.startswith("fetch")
-    episodes = (goals()["play"](env, clone.episode(), 500_000 + i, until) for i in range(50))
-    label = f"clone-{trial.folder.path.name}"
-    return remembered(label, lambda: statistics.fmean(rows[-1]["success"] for rows in episodes))
+    return remembered(
+        f"clone-{trial.folder.path.name}", lambda: success(name, restored_policy(best, None).episode)
+    )
+
+
+def lone_success(name: str, trial: Trial) -> float:
+    """That of `policy(observation)`, which keeps no state. On PushT it is the score."""
+    policy = ps.load_policy(trial.folder.path)
+    if not policy.initial_state(1):
+        return scored(name, trial)[name == "pusht"]
+    return remembered(
+        f"lone-{trial.folder.path.name}", lambda: success(name, lambda: policy, name == "pusht")
+    )
 
 
 def joined(values: list[float]) -> str:
@@ -121,17 +149,31 @@ def defaults() -> None:
         "Tuning set": finished({name: trials("goal", name) for name in (*TUNING, "fetch-mixed")}),
         "Tuning set, cut": finished({name: trials("cut", name, cut=True) for name in SCRIPTED}),
         "Fresh": finished({name: trials("fresh", name) for name in FRESH}),
+        "Hard": finished({name: trials("hard", name) for name in HARD}),
     }
     for title, groups in sets.items():
         print_runs(title, groups)
     print_verdicts({title: judged(groups, "cut" in title) for title, groups in sets.items() if groups})
+    lone = {name: [lone_success(name, t) for t in group] for name, group in sets["Tuning set"].items()}
+    print_table(["Task", "Lone calls"], ([name, joined(each)] for name, each in lone.items()))
     good = " ".join(str(i) for i in range(30) if i % 3 != 2)
     for label, name, flags in (
         ("bc", "pusht", "--method bc"),
         ("good", "fetch-mixed", f"--episode-list {good}"),
+        *(("aimless", name, "--gail.goal-weight 0") for name in HARD),
         ("kept", "fetch-mixed", "--keep-failed"),
     ):
         print_runs(flags, finished({name: trials(label, name, flags)}), clones=False)
+
+
+def with_no_task() -> None:
+    """Held-out episodes choose the winner."""
+
+    def measure(name: str) -> float:
+        return success(name, ps.imitate(recording(name), method="bc", progress=False).policy.episode)
+
+    found = {name: remembered(f"no-task-{name}", lambda name=name: measure(name)) for name in TELLING}
+    print_table(["Task", "With no task"], ([name, f"{each:.2f}"] for name, each in found.items()))
 
 
 def set_aside() -> None:
@@ -169,7 +211,7 @@ def inference_time() -> None:
 
 def main() -> None:
     defaults()
-    for part in (set_aside, hand_stopped, inference_time):
+    for part in (with_no_task, set_aside, hand_stopped, inference_time):
         if picked([part.__name__]):
             part()
 

@@ -9,6 +9,7 @@ from typing import Any
 REQUIREMENTS = {
     "econirl": ["econirl==0.1.1"],
     "imitation": ["imitation==1.0.1", "torch==2.13.0", "mujoco", "imageio"],
+    "lerobot": ["lerobot[pusht]==0.4.4"],
 }
 SCRIPTS = Path(__file__).parent / "peer_scripts"
 
