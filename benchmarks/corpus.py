@@ -34,14 +34,16 @@ UNSEEN = [
     *("push-wall", "pick-place-wall", "coffee-pull", "drawer-close"),
     *("window-open", "disassemble", "hand-insert", "peg-unplug-side"),
 ]
+PLAIN = ps.BC(candidates=1)
 GOAL_RUNS: dict[str, dict[str, Any]] = {
-    "bc-3": {"method": "bc", "episodes": 3},
-    "bc-10": {"method": "bc", "episodes": 10},
-    "bc-25": {"method": "bc", "episodes": 25},
-    "bc-brief": {"method": ps.BC(updates=200, teacher=False), "episodes": 10},
-    "bc-5": {"method": "bc", "episodes": 5},
-    "gail": {"episodes": 10, "steps": 30_000},
+    "bc-3": {"method": PLAIN, "episodes": 3},
+    "bc-10": {"method": PLAIN, "episodes": 10},
+    "bc-25": {"method": PLAIN, "episodes": 25},
+    "bc-brief": {"method": ps.BC(candidates=1, updates=200, teacher=False), "episodes": 10},
+    "bc-5": {"method": PLAIN, "episodes": 5},
+    "gail": {"episodes": 10, "steps": 30_000, "cloning": ps.Cloning(candidates=1)},
 }
+"""A race's winners would nearly all be good."""
 GAIT_RUNS: dict[str, dict[str, dict[str, Any]]] = {
     "Hopper-v5": {
         "pairs": {"stride": 20, "steps": 70_000},
@@ -94,7 +96,7 @@ def goal_task(name: str) -> None:
         store(folder / "demonstrator-0.npz", env, script, GOAL_EPISODES, FIRST_SEED)
     if name == "fetch":
         store(folder / "mixed.npz", env, goals()["entry"]("fetch-mixed")[1], 30, 0)
-    runs = GOAL_RUNS | ({"bc-all": {"method": "bc"}} if name == "pusht" else {})
+    runs = GOAL_RUNS | ({"bc-all": {"method": PLAIN}} if name == "pusht" else {})
     for run, settings in runs.items():
         if not any(folder.glob(f"{run}-[0-9]*")):
             found = list(policies(demos, make, settings))

@@ -65,7 +65,7 @@ class Charts(NamedTuple):
 
 def charts(groups: Sequence[Group], metrics: dict[str, tuple[str, str]]) -> Charts | None:
     """A chart of each metric that there is something to show of: a curve, or runs to compare."""
-    pictures, drawn = [], set()
+    pictures, drawn = list[Picture](), set()
     for metric, (title, caption) in metrics.items():
         runs = [run for group in groups for run in group.runs if len(run.series(metric)[1])]
         values = [value for run in runs for value in run.series(metric)[1]]
