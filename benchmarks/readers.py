@@ -3,12 +3,15 @@
     python benchmarks/readers.py [FORMAT ...] [--cpu-time] [--small-only]
 
 A file has 1,000 episodes of 1,000 steps, or of 10,000; a step is 8 observations and 2 actions in float32.
-Time is the best of three warm reads. Memory is how far a fresh process grows, after it has loaded a tiny file
-of the format, over the bytes of the arrays that `load_demos` returns. Linux only.
+A workbook has the first 50,000 rows. Time is the best of three warm reads. Memory is how far a fresh process
+grows, after it has loaded a tiny file of the format, over the bytes of the arrays that `load_demos` returns.
+Linux only.
 """
 
 import argparse
+import gzip
 import json
+import logging
 import multiprocessing
 import re
 import tempfile
@@ -22,13 +25,18 @@ import duckdb
 import h5py
 import minari
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
+import scipy.io
+import zarr
+from python_calamine import CalamineWorkbook
 
 from psistar.demos import Demos, leaves, load_demos, save_demos
 from psistar.demos.record import ROW_CHECKS
 
 Arrays = dict[str, Any]
+logging.getLogger("psistar").setLevel(logging.ERROR)
 
 
 def episodes(count: int, steps: int) -> Arrays:
@@ -103,6 +111,55 @@ def write_lerobot(data: Arrays, path: Path) -> None:
     (path / "meta/info.json").write_text(json.dumps({"total_frames": len(frame)}))
 
 
+def frame(data: Arrays) -> pd.DataFrame:
+    arrays = flat(data)
+    episode, step = np.divmod(np.arange(data["rews"].size), data["rews"].shape[1])
+    columns = {
+        f"{key[:3]}_{i}": each for key in ("observations", "actions") for i, each in enumerate(arrays[key].T)
+    }
+    return pd.DataFrame({"episode": episode, "step": step, **columns, "reward": arrays["rewards"]})
+
+
+def write_zarr(data: Arrays, path: Path) -> None:
+    group = zarr.open_group(path, mode="w")
+    for key in ("observations", "actions", "rewards"):
+        group.create_array(f"data/{key}", data=flat(data)[key])
+    group.create_array("meta/episode_ends", data=np.flatnonzero(flat(data)["timeouts"]) + 1)
+
+
+def write_d3rlpy(data: Arrays, path: Path) -> None:
+    with h5py.File(path, "w") as file:
+        file["num_episodes"] = len(data["obs"])
+        for i, (obs, acts, rews) in enumerate(zip(*data.values(), strict=True)):
+            file.update({f"observations_{i}": obs[:-1], f"actions_{i}": acts, f"rewards_{i}": rews})
+
+
+def write_imitation_parquet(data: Arrays, path: Path) -> None:
+    columns = {name: lists(array) for name, array in data.items()}
+    pq.write_table(pa.table(columns | {"terminal": [True] * len(data["obs"])}), path)
+
+
+def write_json(data: Arrays, path: Path) -> None:
+    with duckdb.connect() as database:
+        database.from_df(frame(data)).query("steps", f"COPY steps TO '{path}'")
+
+
+def write_gzip(data: Arrays, path: Path) -> None:
+    write_table(data, plain := path.with_suffix(""))
+    path.write_bytes(gzip.compress(plain.read_bytes(), 1))
+
+
+def write_folder(data: Arrays, path: Path) -> None:
+    path.mkdir()
+    for half, rows in frame(data).groupby(lambda row: 2 * row // data["rews"].shape[1]):
+        rows.drop(columns=["episode", "step"]).to_csv(path / f"{half}.csv", index=False)
+
+
+def with_zarr(path: Path) -> Any:
+    members = zarr.open_group(path, mode="r").members(max_depth=None)
+    return [each[...] for _, each in members if isinstance(each, zarr.Array)]
+
+
 def with_h5py(path: Path) -> Any:
     arrays = {}
     with h5py.File(path) as file:
@@ -134,6 +191,25 @@ FORMATS: dict[str, tuple[str, Callable[[Arrays, Path], None], str, Callable[[Pat
     "LeRobot": ("a", write_lerobot, "DuckDB", lambda path: with_duckdb(path / "data/0.parquet")),
     "Parquet": ("a.parquet", write_table, "DuckDB", with_duckdb),
     "CSV": ("a.csv", write_table, "DuckDB", with_duckdb),
+    "gzip": ("a.csv.gz", write_gzip, "DuckDB", with_duckdb),
+    "2,000-CSVs": ("a", write_folder, "DuckDB", lambda path: with_duckdb(path / "*.csv")),
+    "JSON-lines": ("a.jsonl", write_json, "DuckDB", with_duckdb),
+    "zarr": ("a.zarr", write_zarr, "zarr", with_zarr),
+    "d3rlpy": ("a.h5", write_d3rlpy, "h5py", with_h5py),
+    "imitation-Parquet": ("a.parquet", write_imitation_parquet, "PyArrow", pq.read_table),
+    "MATLAB": (
+        "a.mat",
+        lambda data, path: scipy.io.savemat(path, flat(data), do_compression=True),
+        "SciPy",
+        scipy.io.loadmat,
+    ),
+    "Stata": ("a.dta", lambda data, path: frame(data).to_stata(path), "pandas", pd.read_stata),
+    "Excel": (
+        "a.xlsx",
+        lambda data, path: frame(data)[:50_000].to_excel(path, index=False),
+        "calamine",
+        lambda path: CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python(),
+    ),
 }
 
 

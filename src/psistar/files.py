@@ -1,6 +1,8 @@
-"""Writing a file whole or not at all, and one process at a time."""
+"""Reading text, writing a file whole or not at all, and one process at a time."""
 
 import errno
+import io
+import math
 import os
 import shutil
 import tempfile
@@ -9,6 +11,8 @@ from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from psistar.errors import InputError
+
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
 
 SCRATCH_PREFIX = ".psistar-"
 MARKER_PATIENCE = 120.0
@@ -76,3 +80,15 @@ def refuse_folder(path: Path, example: str) -> None:
 def refuse_existing(path: Path, overwrite: bool) -> None:
     if os.path.lexists(path) and not overwrite:
         raise InputError(f"{path} exists already. Choose another name, or pass --overwrite.")
+
+
+def read_text(path: Path) -> str:
+    """In whichever encoding it was saved, and with any line ends as "\\n"."""
+    from charset_normalizer import from_bytes
+
+    decoded = from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    if (best := decoded.best()) is None:
+        raise InputError("This is not text. Save it as CSV in UTF-8.")
+    return io.IncrementalNewlineDecoder(None, translate=True).decode(str(best), final=True)

@@ -257,6 +257,6 @@ def test_episodes_may_be_text_and_times_may_be_dates(tmp_path, name, times):
 def test_times_that_cannot_be_read_refuse_a_file_only_if_asked_for(load):
     assert len(load({"obs": [0, 1], "timestamp": "1 May"})) == 2
     arrays = {"obs": [0, 1], "time": ["noon", "night"]}
-    assert "time was not used" in load(arrays).notes[-1]
-    with pytest.raises(InputError, match="ISO timestamps"):
+    assert load(arrays).notes[-1] == "Did not use the keys time."
+    with pytest.raises(InputError, match="neither numbers nor dates"):
         load(arrays, time_column="time")

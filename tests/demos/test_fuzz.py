@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 from gymnasium.spaces import Box
 from PIL import Image
+from writers import WRITERS, random_episodes
 
 from psistar import tabular
 from psistar.app.irl.problems import from_tables
@@ -79,7 +80,7 @@ def use(source, **options):
     return False
 
 
-def batter(victim, loads, rounds, seed):
+def batter(victim, loads, rounds, seed, most_bytes=50e6):
     """Try the file in damaged forms. The first, its two opening bytes, shows that it is read at all."""
     original, rng = victim.read_bytes(), random.Random(seed)
     outcomes = []
@@ -93,7 +94,7 @@ def batter(victim, loads, rounds, seed):
     finally:
         tracemalloc.stop()
     assert not outcomes[0]
-    assert peak < 50e6
+    assert peak < most_bytes
 
 
 def write(demos, path):
@@ -199,6 +200,31 @@ def test_damaged_data_sets(demos, tmp_path, writer, name):
     writer(demos, source)
     assert len(load_demos(source))
     batter(tmp_path / name, lambda: use(source), SLOW_ROUNDS, name)
+
+
+@pytest.mark.parametrize(
+    ("writer", "victim"),
+    [
+        *((name, name) for name in ("a.csv.gz", "a.csv.zip", "utf16.txt", "aligned.txt")),
+        *((name, name) for name in ("a.xlsx", "a.dta", "a.jsonl", "records.json")),
+        ("a_json_line_each", "a.jsonl"),
+        ("imitation_parquet", "a.parquet"),
+        ("d3rlpy", "a.h5"),
+        ("matlab_structs", "a.mat"),
+        ("matlab_by_columns", "a.mat"),
+        ("a folder of trial {}.mat", "trial 1.mat"),
+        ("a folder of run{}.csv", "run1.csv"),
+        ("diffusion_policy", "a.zarr/data/obs/.zarray"),
+        ("diffusion_policy", "a.zarr/data/obs/0.0"),
+        ("zipped_zarr", "a.zarr.zip"),
+    ],
+)
+def test_damaged_files_of_other_tools(tmp_path, writer, victim):
+    source, _ = WRITERS[writer](random_episodes(11)[:2], tmp_path)
+    assert use(source)
+    # SciPy and Blosc reserve whatever length a damaged block states, though they never fill it.
+    most_bytes = 5e9 if victim.endswith((".mat", "0.0")) else 50e6
+    batter(tmp_path / victim, lambda: use(source), SLOW_ROUNDS, victim, most_bytes)
 
 
 @pytest.mark.parametrize("name", ["actions.npy", "actions.csv"])

@@ -82,11 +82,11 @@ def test_recordings_that_stop_as_they_slow_down_show_where_they_were_heading_and
     assert goal.demonstrated > 0.8
     assert ps.Goal.from_json(json.loads(json.dumps(dataclasses.asdict(goal)))) == goal
     passing = slowing(rng, 0, drift=0.05)
-    assert (goal(slowing(rng, 0)), goal(passing[:15]), goal(passing)) == (True, True, False)
+    assert (goal(slowing(rng, 0)), goal(passing[:11]), goal(passing)) == (True, True, False)
     short = stopped(slowing(rng, 0))
     assert goal(short) > goal(np.r_[short, short[-1:]])
     assert not infer_goal(demos_of([slowing(rng, i % 2)[: 40 + i] for i in range(12)])).rests
-    mixed = [stopped(slowing(rng, i % 2))[: 3 if i > 11 else None] for i in range(16)]
+    mixed = [stopped(slowing(rng, i % 2 * (i < 12)))[: 3 if i > 11 else None] for i in range(16)]
     mixed[12:] = [np.r_[states, states[-1:], states[-1:]] for states in mixed[12:]]
     assert np.flatnonzero(failed_episodes(demos_of(mixed))).tolist() == [12, 13, 14, 15]
 

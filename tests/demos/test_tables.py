@@ -38,6 +38,7 @@ def each_line(change):
 SPELLINGS = {
     "tabs": each_line(lambda line: line.replace(",", "\t")),
     "spaces": each_line(lambda line: line.replace(",", " ")),
+    "aligned": each_line(lambda line: "".join(cell.rjust(9) for cell in line.split(","))),
     "savetxt": ["# " + HEADER.replace(",", " "), *(row.replace(",", " ") for row in ROWS)],
     "decimal commas": each_line(lambda line: line.replace(",", ";").replace(".", ",")),
     "padded": each_line(lambda line: line.replace(",", " , ")),
@@ -69,12 +70,10 @@ def test_a_line_break_in_a_cell_above_the_rows_costs_no_row(text_file, top):
 
 @pytest.mark.parametrize("ends", [("\n", "\r\n"), ("\r\n", "\n")])
 @pytest.mark.parametrize("change", [1, 2, 8])
-def test_mixed_line_ends_are_refused_with_the_fix(text_file, ends, change):
+def test_mixed_line_ends_are_read(text_file, ends, change):
     lines = ["Pendulum log", HEADER, *ROWS]
     path = text_file(*(line + ends[index >= change] for index, line in enumerate(lines)), end="")
-    for read in (load_demos, lambda path: len(read_table(path))):
-        with pytest.raises(InputError, match=r"LF and CRLF.*one kind"):
-            read(path)
+    assert_is_the_log(load_demos(path))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +103,6 @@ def test_a_bad_row_is_reported_with_its_line(text_file, row, message):
         (["1.5 2.5", "1.5 2.5 3.5", "1.5 2.5 3.5"], "line 1 has too few cells"),
         (["0,0,fast,1,2", *ROWS], "'fast' in line 1"),
         (["obs,action,note", *["1,1,a"] * 5000, '2,1,"b', "3,1,c"], "line 5002 has a stray quotation mark"),
-        (["  1.5   2.5", " 11.5  12.5"], "runs of spaces.*commas or tabs"),
         (["t,x,v,u", *ROWS], "Line 1 has fewer cells than the rows"),
         (["action", "1,5", "0,5"], "Line 1 has fewer cells than the rows"),
         ([HEADER], "no rows"),
@@ -121,10 +119,10 @@ def test_a_bad_table_is_refused_with_the_cause(text_file, lines, message):
         load_demos(text_file(*lines))
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "cp1252"])
-def test_another_encoding_is_refused_with_the_fix(text_file, encoding):
-    with pytest.raises(InputError, match="CSV in UTF-8"):
-        load_demos(text_file("obs,action,who", "1,1,Zoë", "2,1,Al", encoding=encoding))
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
+def test_another_encoding_is_read(text_file, encoding):
+    demos = load_demos(text_file("höhe,action,who", "1.5,1,Zoë", "2.5,1,Al", encoding=encoding))
+    assert (demos.columns, demos.observations.tolist()) == (("höhe",), [[1.5], [2.5]])
 
 
 def test_a_fraction_far_down_a_column_of_integers_is_not_rounded(text_file):
@@ -262,7 +260,7 @@ def test_shuffled_rows_are_not_taken_for_restarts(order):
 
 
 def test_long_runs_of_digits_that_end_in_a_letter_are_text(text_file):
-    path = text_file(f"obs_0,action,action_{'1' * 60}x", f"1,2,{'1' * 100_000}x", "3,4,x")
+    path = text_file(f"obs_0,action,note_{'1' * 60}x", f"1,2,{'1' * 100_000}x", "3,4,x")
     assert load_demos(path).actions.tolist() == [2, 4]
 
 

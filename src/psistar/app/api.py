@@ -41,7 +41,7 @@ def imitate(
         env: An id, a factory or a vector env. By default the task that the file names, if any.
         out: A folder to keep the run in.
         overwrite: Replace a run that is already there, once this one has ended.
-        progress: Print the notes on the demonstrations, and show a live line on a terminal.
+        progress: Show a live line on a terminal.
         tensorboard: Also log to TensorBoard, inside `out`.
         device: Where the networks are trained: "cpu", "gpu", or one of several, such as "gpu:1".
         workers: Processes that step the task. By default one for each core if a step is slow, and else one.

@@ -1,6 +1,7 @@
 """The checks that every array passes on the way in, whichever reader it came from."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -13,6 +14,12 @@ StoredObservations = np.ndarray | dict[str, np.ndarray]
 
 BARE = "observation"
 """The path of an observation that is one array."""
+FAR = 1e4
+"""Standard deviations."""
+PICTURES = (b"\xff\xd8\xff", b"\x89PNG")
+BOOKKEEPING = re.compile(
+    r"(.*[/_.])?((time_?)?stamps?|(frame|episode)_(id|index)|(sim|env|mujoco)_states?)", re.IGNORECASE
+)
 
 
 def walk(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -123,14 +130,20 @@ def as_rows(name: str, value: Any) -> np.ndarray:
 
 
 def as_observations(
-    name: str, value: Any, check: Callable[[str, Any], np.ndarray] = as_rows
+    name: str, value: Any, check: Callable[[str, Any], np.ndarray] = as_rows, left_out: set[str] | None = None
 ) -> StoredObservations:
-    """An array, or a flat dict of equally long arrays. A list of per-step dicts is stacked."""
+    """An array, or a flat dict of equally long arrays. A list of per-step dicts is stacked.
+
+    Given `left_out`, the parts that are no measurements go there by their paths.
+    """
     if isinstance(value, list) and value and _is_nested(value[0]):
         value = _stack_steps(name, value)
     if not isinstance(value, Mapping | tuple):
         return check(name, value)
     found = dict(walk(value))
+    if left_out is not None and (numbers := {path: v for path, v in found.items() if _is_measured(path, v)}):
+        left_out |= {f"{name}/{path}" for path in found.keys() - numbers.keys()}
+        found = numbers
     if not found:
         raise InputError(f"{name} is empty: there is nothing to learn from.")
     arrays = {path: check(f"{name}/{path}", found[path]) for path in sorted(found)}
@@ -138,6 +151,17 @@ def as_observations(
     if len(set(lengths.values())) > 1:
         raise InputError(f"The parts of {name} differ in length: {lengths}. Each needs one row per step.")
     return arrays
+
+
+def _is_measured(path: str, rows: Any) -> bool:
+    """Not text, an encoded picture, a timestamp or a simulator's own state."""
+    first: Any = next(iter(rows), None) if np.iterable(rows) else rows
+    encoded = isinstance(first, np.ndarray) and first.dtype == np.uint8 and first.ndim == 1
+    return not (
+        isinstance(first, str | bytes)
+        or (encoded and first[:4].tobytes().startswith(PICTURES))
+        or BOOKKEEPING.fullmatch(path)
+    )
 
 
 def _is_nested(step: Any) -> bool:
@@ -167,6 +191,15 @@ def as_flags(name: str, value: Any) -> np.ndarray:
     if array.dtype != bool:
         refuse(name, array, (array != 0) & (array != 1), "a flag must be 0 or 1")
     return array.astype(bool, copy=False)
+
+
+def needs_double(values: np.ndarray) -> bool:
+    """Whether some column lies so far from 0, as map coordinates do, that float32 would blur its changes."""
+    if values.dtype != np.float64:
+        return False
+    sample = as_matrix(values[:: 1 + len(values) // 1000]).clip(-1e30, 1e30)
+    size, spread = abs(sample.mean(axis=0)), sample.std(axis=0)
+    return bool(((size > np.maximum(100, FAR * spread)) & (np.ptp(sample, axis=0) > 0)).any())
 
 
 def side_by_side(columns: list[np.ndarray], integer: bool) -> np.ndarray:

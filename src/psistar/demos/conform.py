@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from psistar.demos.arrays import BARE, StoredObservations, leaves, refuse, shapes, walk
+from psistar.demos.arrays import BARE, StoredObservations, leaves, needs_double, refuse, shapes, walk
 from psistar.demos.episodes import End, Episodes, episodes_ending_at
 from psistar.demos.names import ALIASES, listing, plain
 from psistar.demos.record import Demos
@@ -108,7 +108,8 @@ def _fit(name: str, values: np.ndarray, space: spaces.Space) -> np.ndarray:
     values = _shaped(name, values, space)
     dtype = np.dtype(space.dtype)
     if dtype.kind == "f":
-        return _as_float(name, values, np.dtype(np.float32))
+        narrowed = _as_float(name, values, np.dtype(np.float32))
+        return values if dtype == np.float64 and needs_double(values) else narrowed
     low: Any
     high: Any
     if isinstance(space, spaces.Discrete):

@@ -1,12 +1,17 @@
 """Tell formats apart by what a file holds. Names mislead: imitation calls its Arrow folders `.npz`."""
 
+import re
+import zipfile
 from enum import Enum
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
-from psistar.demos.guards import pickle_refusal
+from psistar.demos.guards import damage, pickle_refusal
 from psistar.errors import InputError
 
-READABLE = ".npz, .npy, HDF5, CSV, TSV and Parquet files, and Minari, LeRobot and imitation folders"
+READABLE = (
+    "text, Excel, Stata, Parquet and JSON tables; NumPy, HDF5, MATLAB and zarr arrays; and Minari, LeRobot "
+    "and imitation folders"
+)
 
 
 class Format(Enum):
@@ -16,12 +21,22 @@ class Format(Enum):
     PARQUET = "a Parquet table"
     ARROW = "an Arrow data set"
     TEXT = "a text table"
+    JSON = "a JSON table"
+    WORKBOOK = "a workbook"
+    STATA = "a Stata table"
+    MATLAB = "a MATLAB file"
+    ZARR = "a zarr store"
+    PACKED = "a compressed file"
+    FOLDER = "a folder"
     MINARI = "a Minari data set"
     LEROBOT = "a LeRobot data set"
 
 
 SIGNATURES = {
-    b"PK\x03\x04": Format.NPZ,
+    b"\x1f\x8b": Format.PACKED,
+    b"\xd0\xcf\x11\xe0": Format.WORKBOOK,
+    b"<stata_dta>": Format.STATA,
+    b"MATLAB 5.0": Format.MATLAB,
     b"PK\x05\x06": Format.NPZ,
     b"\x93NUMPY": Format.NPY,
     b"\x89HDF\r\n": Format.HDF5,
@@ -31,11 +46,15 @@ SIGNATURES = {
 }
 LANDMARKS = {
     "data/metadata.json": Format.MINARI,
-    "metadata.json": Format.MINARI,
+    "main_data.hdf5": Format.MINARI,
+    "0/../metadata.json": Format.MINARI,
+    ".zgroup": Format.ZARR,
+    "zarr.json": Format.ZARR,
     "meta/info.json": Format.LEROBOT,
     "*.arrow": Format.ARROW,
 }
-BINARY_SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".parquet", ".arrow")
+BINARY_SUFFIXES = (".npz", ".npy", ".h5", ".hdf5", ".parquet", ".arrow", ".xlsx", ".gz", ".zip")
+ZARR_ROOTS = (".zgroup", "zarr.json")
 
 
 def identify(path: Path) -> Format:
@@ -43,10 +62,7 @@ def identify(path: Path) -> Format:
         for landmark, kind in LANDMARKS.items():
             if any(path.glob(landmark)):
                 return kind
-        raise InputError(
-            "This folder is not a Minari, LeRobot or imitation data set. Name a file in it; if observations "
-            "and actions are in two files, name the second with --actions-file."
-        )
+        return Format.FOLDER
     if not path.is_file():
         raise InputError("This is not a regular file." if path.exists() else "There is no such file.")
     try:
@@ -54,13 +70,28 @@ def identify(path: Path) -> Format:
             start = file.read(4096)
     except OSError as error:
         raise InputError(f"The file cannot be opened ({error.strerror}).") from error
+    if start.startswith(b"PK\x03\x04"):
+        return _zipped(path)
     for signature, kind in SIGNATURES.items():
         if start.startswith(signature):
             return kind
     if start[512:].startswith(b"\x89HDF\r\n"):
         return Format.HDF5
+    if path.suffix.lower() == ".dta":  # before release 13, these have no signature
+        return Format.STATA
     _require_text(path, start)
-    return Format.TEXT
+    listed = re.match(rb"(\xef\xbb\xbf)?\s*\[?\s*\{", start)
+    return Format.JSON if listed or path.suffix.lower() in (".json", ".jsonl", ".ndjson") else Format.TEXT
+
+
+def _zipped(path: Path) -> Format:
+    with damage("The archive"), zipfile.ZipFile(path) as archive:
+        names = [PurePosixPath(name) for name in archive.namelist()]
+    if any(name.name in ZARR_ROOTS for name in names):
+        return Format.ZARR
+    if any(name.match("xl/workbook.*") or str(name) == "content.xml" for name in names):
+        return Format.WORKBOOK
+    return Format.NPZ if any(name.suffix in (".npy", ".pkl") for name in names) else Format.PACKED
 
 
 def _require_text(path: Path, start: bytes) -> None:
@@ -71,11 +102,7 @@ def _require_text(path: Path, start: bytes) -> None:
         raise pickle_refusal(path)
     if start.startswith(b"version https://git-lfs"):
         raise InputError("This is a Git LFS pointer, not the data. Fetch it with `git lfs pull`.")
-    if start.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError("This is UTF-16 text. Save it as CSV in UTF-8.")
-    if start.startswith(b"\x1f\x8b"):
-        raise InputError("This file is compressed. Unpack it with gunzip first.")
     if suffix in BINARY_SUFFIXES:
         raise InputError(f"This does not begin as {suffix} files do: it is damaged, or has the wrong name.")
-    if b"\0" in start or suffix in (".json", ".jsonl"):
+    if b"\0\0\0\0" in start or re.search(rb"[\x01-\x08]", start.replace(b"\0", b"")[:16]):
         raise InputError(f"This is not a format that psistar reads. It reads {READABLE}.")

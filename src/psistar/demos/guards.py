@@ -104,7 +104,7 @@ def registered(env_id: object) -> str | None:
 
 
 @contextmanager
-def naming(path: Path) -> Iterator[None]:
+def naming(path: Path | str) -> Iterator[None]:
     """Begin each error with the file that it is about, unless one was named further in."""
     try:
         yield

@@ -19,7 +19,7 @@ from psistar.demos.arrays import (
     take,
 )
 from psistar.demos.episodes import End, Episodes
-from psistar.demos.names import ALIASES, STEP_ROLES, listing, recognise
+from psistar.demos.names import ALIASES, STEP_ROLES, listing, recognise, unused
 from psistar.errors import InputError
 
 
@@ -35,10 +35,10 @@ class _Episode:
 
 def join_episodes(sources: Iterable[Any], names: Sequence[str] = ()) -> dict[str, Any]:
     """The fields of a `Demos` that holds these episodes."""
-    episodes = []
+    episodes, left_out = [], set[str]()
     for index, source in enumerate(sources):
         try:
-            episodes.append(_episode(_fields(source)))
+            episodes.append(_episode(_fields(source, left_out), left_out))
         except InputError as error:
             raise InputError(f"Episode {names[index] if names else index}: {error}") from None
     if not episodes:
@@ -47,17 +47,18 @@ def join_episodes(sources: Iterable[Any], names: Sequence[str] = ()) -> dict[str
     rows = np.array([count(episode.observations) for episode in episodes])
     ends, whole = np.array([(episode.end, episode.whole) for episode in episodes]).T
     fields: dict[str, Any] = {"episodes": Episodes(rows, rows, ends, whole=whole)}
+    fields["notes"] = tuple(unused(sorted(left_out), "keys"))
     for name in ("observations", "actions", "rewards"):
-        fields[name] = _concatenate(name, [getattr(episode, name) for episode in episodes])
+        fields[name] = concatenate(name, [getattr(episode, name) for episode in episodes])
     unfinished = np.array([episode.next_observations is None for episode in episodes])
     if not unfinished.all():
-        fields["next_observations"] = _concatenate("next_observations", [_next(one) for one in episodes])
+        fields["next_observations"] = concatenate("next_observations", [_next(one) for one in episodes])
         fields["has_next"] = np.ones(rows.sum(), bool)
         fields["has_next"][fields["episodes"].last_rows[unfinished]] = False
     return fields
 
 
-def _fields(source: Any) -> dict[str, Any]:
+def _fields(source: Any, left_out: set[str]) -> dict[str, Any]:
     if (
         isinstance(source, list)
         and source
@@ -79,6 +80,7 @@ def _fields(source: Any) -> dict[str, Any]:
             f"it needs observations, but holds {listing(map(str, source))}. Give a dict of observations and "
             "actions, or a pair of them."
         )
+    left_out |= {*map(str, source)} - {*keys.values()}
     return {role: source[key] for role, key in keys.items() if source[key] is not None}
 
 
@@ -87,15 +89,15 @@ def _roles(names: tuple[str, ...]) -> dict[str, str]:
     return {role: key for role in STEP_ROLES if (key := recognise(role, names))}
 
 
-def _episode(fields: dict[str, Any]) -> _Episode:
-    observations = as_observations("observations", fields.get("observations"), as_steps)
+def _episode(fields: dict[str, Any], left_out: set[str]) -> _Episode:
+    observations = as_observations("observations", fields.get("observations"), as_steps, left_out)
     given = {name: as_steps(name, fields[name]) for name in ("actions", "rewards") if name in fields}
     steps = count(next(iter(given.values()), observations))
     successors = None
     if count(observations) == steps + 1:
         observations, successors = take(observations, slice(-1)), take(observations, slice(1, None))
     elif "next_observations" in fields:
-        successors = as_observations("next_observations", fields["next_observations"], as_steps)
+        successors = as_observations("next_observations", fields["next_observations"], as_steps, left_out)
     for name, value in (*given.items(), ("observations", observations), ("next_observations", successors)):
         if value is not None and count(value) != steps:
             raise InputError(f"it has {steps:,} steps but {count(value):,} {name}.")
@@ -118,9 +120,10 @@ def _next(episode: _Episode) -> StoredObservations:
     return each(lambda leaf: np.concatenate([leaf[1:], leaf[-1:]]), episode.observations)
 
 
-def _concatenate(name: str, parts: list[Any]) -> StoredObservations | None:
+def concatenate(name: str, parts: list[Any], owners: Sequence[str] = ()) -> StoredObservations | None:
     described = ["no " + name if part is None else f"{name} of shape {shapes(part)}" for part in parts]
     for index, description in enumerate(described):
         if description != described[0]:
-            raise InputError(f"Episode {index} has {description}, but episode 0 has {described[0]}.")
+            odd, first = (owners[index], owners[0]) if owners else (f"Episode {index}", "episode 0")
+            raise InputError(f"{odd} has {description}, but {first} has {described[0]}.")
     return None if parts[0] is None else each(lambda *leaves: np.concatenate(leaves), *parts)

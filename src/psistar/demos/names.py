@@ -7,6 +7,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from psistar.errors import InputError
+
 ALIASES = {
     "observations": ("observations", "observation", "obs", "states", "state"),
     "actions": ("actions", "action", "acts", "act", "acs"),
@@ -14,21 +16,16 @@ ALIASES = {
         *("next_observations", "next_observation", "next_obs", "obs_next", "next_states", "next_state"),
     ),
     "rewards": ("rewards", "reward", "rews", "rew", "next_reward"),
-    "terminals": ("terminals", "terminal", "terminations", "terminated", "is_terminal", "dones", "done"),
-    "timeouts": ("timeouts", "timeout", "truncations", "truncated"),
-    "episode_starts": ("episode_starts", "episode_start", "is_first"),
-    "episode": (
-        *("episode", "episode_index", "episode_id", "episode_idx", "episode_number", "episodes", "ep"),
-        *("trajectory", "trajectory_id", "traj", "traj_id", "trial", "rollout"),
+    "terminals": (
+        *("terminals", "terminal", "terminations", "termination", "terminated", "is_terminal"),
+        *("is_terminated", "absorbing", "dones", "done", "is_done"),
     ),
-    "time": ("frame_index", "step", "timestep", "time_step", "step_index", "t", "frame", "time", "timestamp"),
+    "timeouts": ("timeouts", "timeout", "truncations", "truncation", "truncated", "is_truncated"),
     "successes": (),  # only where the user names it
 }
 
 STEP_ROLES = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
 """The roles that become fields of a `Demos`."""
-COUNTERS = ("frame_index", "step", "timestep", "time_step", "step_index")
-"""Clocks that rise by one each step."""
 
 
 @lru_cache(maxsize=4096)
@@ -53,13 +50,38 @@ def listing(names: Iterable[str], most: int = 12) -> str:
 
 
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """The names that a user means: the same, the same but for case and punctuation, or a match to 'x_*'."""
+    """The names that a user means: the same, the same but for case and punctuation, or a match to 'x_*'.
+
+    Columns without names are also meant by their numbers, such as 3 or 0-2.
+    """
     names = list(names)
+    if pattern not in names and (span := re.fullmatch(r"([0-9]{1,6})(?:-([0-9]{1,6}))?", pattern)):
+        wanted = [f"column_{index}" for index in range(int(span[1]), int(span[2] or span[1]) + 1)]
+        return wanted if set(wanted) <= set(names) else []
     return (
         [name for name in names if name == pattern]
         or [name for name in names if plain(name) == plain(pattern)]
         or sorted((name for name in names if fnmatchcase(name.casefold(), pattern.casefold())), key=natural)
     )
+
+
+def named(flag: str, patterns: Iterable[str], names: Iterable[str], kind: str = "columns") -> list[str]:
+    """The names that a flag's words mean. "x,v" is as natural to type as "x v"."""
+    names, found = list(names), []
+    for pattern in patterns:
+        for part in [pattern] if matching(pattern, names) else pattern.split(","):
+            if not (meant := matching(part.strip(), names)):
+                raise InputError(f"{flag} names {part!r}, but the {kind} are {listing(names, 30)}.")
+            found += meant
+    return found
+
+
+def unused(names: Iterable[str], kind: str) -> list[str]:
+    """The note that every reader gives on what it left out, if anything."""
+    names = list(names)
+    marks = [name for name in names if re.fullmatch(r"(.*_)?success(es|ful)?", plain(name))]
+    hints = [f"--success-column {name} keeps only the episodes that succeeded." for name in marks[:1]]
+    return [f"Did not use the {kind} {listing(names, 60)}.", *hints] if names else []
 
 
 def natural(name: str) -> list[tuple[int, str]]:

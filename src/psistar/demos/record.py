@@ -70,6 +70,10 @@ class Demos:
     """What the file calls each episode, if not by its place."""
     successes: np.ndarray | None = None
     """Marks of success, on their way from a reader to `--success-column`."""
+    vouched: bool = False
+    """Whether the rows are known to be true steps, so that `load_demos` suspects nothing of them."""
+    maybe_shifted: bool = False
+    """There are signs that each state was recorded after its action. Only the task can tell."""
 
     def __post_init__(self) -> None:
         self._check_rows()
@@ -150,6 +154,11 @@ class Demos:
         return f"Demos({len(self):,} rows {grouping}, {held})"
 
     @property
+    def nbytes(self) -> int:
+        held = (getattr(self, name) for name in ROW_CHECKS)
+        return sum(leaf.nbytes for each in held if each is not None for leaf in leaves(each).values())
+
+    @property
     def recorded_return(self) -> float | None:
         returns = self.episodes.returns if self.episodes else None
         return None if returns is None else float(returns.mean())
@@ -163,7 +172,7 @@ class Demos:
         """The episodes for which `kept` is true. They keep their names."""
         if self.episodes is None or kept.all():
             return self
-        fields = self._at(np.flatnonzero(np.repeat(kept, self.episodes.rows)))
+        fields = self.at(np.flatnonzero(np.repeat(kept, self.episodes.rows)))
         return replace(self, **fields, episodes=self.episodes.only(kept), labels=self.names[kept])
 
     def each_episode(
@@ -188,7 +197,7 @@ class Demos:
             fields[name] = None if (held := getattr(self, name)) is None else take(held, slice(start, stop))
         return replace(self, **fields)
 
-    def _at(self, rows: np.ndarray) -> dict[str, Any]:
+    def at(self, rows: np.ndarray) -> dict[str, Any]:
         return {name: take(held, rows) for name in ROW_CHECKS if (held := getattr(self, name)) is not None}
 
     def noting(self, *notes: str) -> "Demos":
@@ -197,6 +206,11 @@ class Demos:
         noted._set("notes", tuple(dict.fromkeys([*self.notes, *notes])))
         return noted
 
+    def vouched_for(self) -> "Demos":
+        vouched = copy.copy(self)
+        vouched._set("vouched", True)
+        return vouched
+
     @property
     def timed(self) -> Episodes | None:
         """The episodes, if their rows are successive steps."""
@@ -204,13 +218,13 @@ class Demos:
 
     def successors(self) -> tuple[np.ndarray, StoredObservations]:
         """The rows whose next observation is known, and those observations."""
-        known, source, offset = self._successor_source()
+        known, source, offset = self.successor_source()
         if known.all():
             return np.arange(len(self)), source
         rows = np.flatnonzero(known)
         return rows, take(source, rows + offset)
 
-    def _successor_source(self) -> tuple[np.ndarray, StoredObservations, int]:
+    def successor_source(self) -> tuple[np.ndarray, StoredObservations, int]:
         """(known, source, offset): where known[i], the successor of row i is source[i + offset]."""
         if self.next_observations is not None:
             known = np.ones(len(self), bool) if self.has_next is None else self.has_next
@@ -240,11 +254,11 @@ class Demos:
         counts, steps = np.array([len(each) for each in kept]), np.concatenate(kept)
         rows = np.repeat(first_rows, counts) + steps
 
-        fields = self._at(rows)
+        fields = self.at(rows)
         if self.episodes and stride > 1:
             fields["episodes"] = replace(self.episodes, rows=counts)
             fields.setdefault("timesteps", steps)
-            known, source, offset = self._successor_source()
+            known, source, offset = self.successor_source()
             fields["has_next"] = known[rows]
             fields["next_observations"] = take(source, rows + offset * known[rows])
         return replace(self, **fields)

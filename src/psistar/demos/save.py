@@ -214,7 +214,7 @@ def _write_minari(demos: Demos, folder: Path, dataset_id: str, declared: Spaces 
     folder.mkdir()
     spec = gymnasium.spec(env_id) if (env_id := registered(demos.env_id)) else None
     storage = minari.dataset.minari_storage.MinariStorage.new(
-        folder / "data", observation_space, action_space, spec, "hdf5", jpeg_encoding=False
+        folder.absolute() / "data", observation_space, action_space, spec, "hdf5", jpeg_encoding=False
     )
     storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__})
     storage.update_episodes(buffers)

@@ -3,15 +3,16 @@
 import numpy as np
 from gymnasium import spaces
 
-from psistar.demos.arrays import BARE, as_matrix, leaves, walk
+from psistar.demos.arrays import BARE, as_matrix, leaves, needs_double, walk
+from psistar.demos.columns import as_columns, spread_rows, widths_of
 from psistar.demos.record import Demos
 from psistar.errors import InputError
 
 __all__ = ["infer_spaces", "leaf_spaces", "leaves"]
 
 LEAF_KINDS = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-MAX_CHOICES = 256
-"""Whole numbers that span more than this are taken for quantities, not choices."""
+FEW_CHOICES, MAX_CHOICES = 10, 256
+"""Whole numbers are choices up to the first span, and quantities past the second."""
 
 
 def leaf_spaces(space: spaces.Space) -> dict[str, spaces.Space]:
@@ -43,7 +44,7 @@ def infer_spaces(demos: Demos) -> tuple[spaces.Space, spaces.Space]:
         )
     }
     nested = isinstance(demos.observations, dict)
-    return spaces.Dict(observed) if nested else observed[BARE], _action_space(demos.actions)
+    return spaces.Dict(observed) if nested else observed[BARE], _action_space(demos, demos.actions)
 
 
 def _observation_space(values: np.ndarray, successors: np.ndarray) -> spaces.Space:
@@ -54,16 +55,17 @@ def _observation_space(values: np.ndarray, successors: np.ndarray) -> spaces.Spa
         low, high = int(min(values.min(), successors.min())), int(max(values.max(), successors.max()))
         if low >= 0 and high < MAX_CHOICES:
             return spaces.Discrete(high + 1)
-    return spaces.Box(-np.inf, np.inf, shape or (1,), np.float32)
+    return spaces.Box(-np.inf, np.inf, shape or (1,), np.float64 if needs_double(values) else np.float32)
 
 
-def _action_space(actions: np.ndarray) -> spaces.Space:
+def _action_space(demos: Demos, actions: np.ndarray) -> spaces.Space:
     """Choices if each column is a few whole numbers; else a Box that reaches as far as the expert did."""
     shape = actions.shape[1:] or (1,)
     matrix = as_matrix(actions)
     low, high = matrix.min(axis=0).astype(float), matrix.max(axis=0).astype(float)
     choices = high - low + 1
-    if (choices <= MAX_CHOICES).all() and (abs(low) < 2**31).all() and (matrix % 1 == 0).all():
+    whole = (choices <= MAX_CHOICES).all() and (abs(low) < 2**31).all() and (matrix % 1 == 0).all()
+    if whole and not (choices.max() > FEW_CHOICES and _graded(demos, matrix[:, choices.argmax()])):
         # Choices are numbered one after another, while rounded quantities leave gaps.
         dense = all(2 * len(np.unique(column)) >= n for column, n in zip(matrix.T, choices, strict=True))
         if len(choices) == 1 and (dense or (actions.dtype.kind != "f" and actions.ndim == 1)):
@@ -76,9 +78,28 @@ def _action_space(actions: np.ndarray) -> spaces.Space:
             )
     # A constant column still needs an interval to live in.
     margin = np.where(low == high, 1e-3 * np.maximum(abs(low), 1), 0)
-    largest = np.finfo(np.float32).max
-    bounds = np.clip([low - margin, high + margin], -largest, largest).astype(np.float32).reshape(2, *shape)
-    return spaces.Box(bounds[0], bounds[1])
+    largest, dtype = np.finfo(np.float32).max, np.float64 if needs_double(actions) else np.float32
+    bounds = np.clip([low - margin, high + margin], -largest, largest).astype(dtype).reshape(2, *shape)
+    return spaces.Box(bounds[0], bounds[1], dtype=dtype)
+
+
+def _graded(demos: Demos, values: np.ndarray) -> bool:
+    """Whether these are a quantity, such as a per cent: like states differ little in it, if at all."""
+    rows = spread_rows(len(values), 1000)
+    states = as_columns(demos.observations, widths_of(demos.observations), rows).clip(-1e30, 1e30)
+    states = (states - states.mean(axis=0)) / (states.std(axis=0) + 1e-12)
+    apart = (states**2).sum(axis=1) - 2 * states @ states.T
+    np.fill_diagonal(apart, np.inf)
+    own = values[rows].astype(float)
+    inputs = np.column_stack([np.ones(len(rows)), states])
+    if (
+        len(rows) > 5 * inputs.shape[1]
+        and (own - inputs @ np.linalg.lstsq(inputs, own)[0]).var() < own.var() / 4
+    ):
+        return True
+    by_chance = abs(own - own[:, None])
+    gaps = [abs(own - own[apart.argmin(axis=1)]), abs(np.diff(values[:100_000].astype(float)))]
+    return any(gap.any() and gap[gap > 0].mean() < by_chance[by_chance > 0].mean() / 2 for gap in gaps)
 
 
 def choices(space: spaces.Space) -> tuple[np.ndarray, np.ndarray]:

@@ -6,18 +6,19 @@ from typing import Annotated
 import tyro
 from gymnasium.spaces import Box
 
-from psistar.app.cli.options import EnvKwargs, Switch, command, open_task
+from psistar.app.cli.options import EnvKwargs, Paths, Switch, command, one_or_several, open_task
 from psistar.deep.data.source import Source
 from psistar.deep.envs.watching import watch
 from psistar.demos import Demos, infer_spaces
 from psistar.demos.goal_inference import infer_goal, why_no_goal
+from psistar.demos.names import listing
 from psistar.demos.summary import describe, out_of_bounds
 from psistar.errors import InputError
 
 
 @command
 def main(
-    demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
+    demos: Paths,
     /,
     source: Annotated[Source, tyro.conf.OmitArgPrefixes],
     env: str | None = None,
@@ -28,27 +29,28 @@ def main(
     """Say what a file of demonstrations holds, whether it fits a task, and every guess made in reading it.
 
     Args:
-        demos: A file, a folder, or the id of a local Minari data set.
+        demos: Files, a folder, a pattern, or the id of a local Minari data set.
         source: How to read the demonstrations. Most files need none of these.
         env: The task to check against. By default, the one that the file names.
         seed: Chooses the offsets of --stride.
         keep_failed: Do not set aside the episodes that clearly miss what the others achieve.
     """
     as_used = functools.partial(source.used, seed=seed, keep_failed=keep_failed)
-    held = source.read(demos)
+    name = demos[0] if len(demos) == 1 else listing(demos)
+    held = source.read(one_or_several(demos))
     if (env := env or held.env_id) is None:
-        _show(demos, as_used(held), _without_task(held))
+        _show(name, as_used(held), _without_task(held))
         return
     with open_task(env, env_kwargs) as task:
         try:
             fitted = as_used(watch(task, held).settle(held, task, bool(source.ends)))
         except InputError as error:
-            _show(demos, as_used(held), [])
-            raise InputError(f"{demos} does not fit {env}. {error}") from error
+            _show(name, as_used(held), [])
+            raise InputError(f"{name} does not fit {env}. {error}") from error
     warnings = [("warning", line) for line in out_of_bounds(fitted, task.observation_space)]
     limit = f", whose step limit is {task.step_limit:,}" if task.step_limit else ""
     _show(
-        demos,
+        name,
         fitted,
         [("task", f"fits {env}{limit}; the figures above are as it will be learned"), *warnings],
     )

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import tyro
 
-from psistar.app.cli.options import EnvKwargs, command, open_task
+from psistar.app.cli.options import EnvKwargs, Paths, command, one_or_several, open_task
 from psistar.deep.data.source import Source
 from psistar.deep.envs.watching import watch
 from psistar.demos import check_destination, save_demos
@@ -15,7 +15,7 @@ from psistar.demos.guards import registered
 
 @command
 def main(
-    demos: Annotated[str, tyro.conf.arg(metavar="DEMOS")],
+    demos: Paths,
     /,
     out: Path,
     source: Annotated[Source, tyro.conf.OmitArgPrefixes],
@@ -27,7 +27,7 @@ def main(
     """Write demonstrations in another format.
 
     Args:
-        demos: A file, a folder, or the id of a local Minari data set.
+        demos: Files, a folder, a pattern, or the id of a local Minari data set.
         out: A name that ends in .npz, .csv, .tsv or .parquet; or in a version, such as -v0, for Minari.
         source: How to read the demonstrations. Most files need none of these.
         env: Fit the data to this task first: its shapes, its action bounds and how its episodes end.
@@ -35,7 +35,7 @@ def main(
         overwrite: Replace --out if it exists.
     """
     check_destination(out, overwrite)
-    held = source.read(demos)
+    held = source.read(one_or_several(demos))
     spaces = None
     # Minari declares spaces, so it uses a task that the file names. Other formats need none.
     if env := env or (None if out.suffix else held.env_id):

@@ -19,6 +19,7 @@ Env = Annotated[
 EnvKwargs = Annotated[
     tuple[str, ...], tyro.conf.arg(metavar="KEY=VALUE ...", help="Keyword arguments for the task.")
 ]
+Paths = Annotated[tuple[str, ...], tyro.conf.arg(metavar="DEMOS")]
 BARE = tyro.conf.arg(name="")
 """Marks a group of options whose flags have no prefix."""
 
@@ -41,6 +42,12 @@ def parse_env_kwargs(pairs: tuple[str, ...]) -> dict[str, Any]:
         except (ValueError, SyntaxError):
             kwargs[key] = text
     return kwargs
+
+
+def one_or_several(paths: tuple[str, ...]) -> str | tuple[str, ...]:
+    if not paths:
+        raise InputError("name the demonstrations: a file, several, a folder or a pattern.")
+    return paths if len(paths) > 1 else paths[0]
 
 
 def open_task(env: str, pairs: tuple[str, ...]) -> closing[Task]:

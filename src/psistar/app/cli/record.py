@@ -45,7 +45,7 @@ def main(
     else:
         raise InputError("a function needs a task to act in. Name it with --env.")
     with closing(task):
-        played = play_task(actor, task, episodes, seed, sample)
+        played = play_task(actor, task, episodes, seed, sample, every_frame=True)
     demos = as_demos(played, task.plain_id)
     spaces = task.observation_space, task.action_space
     for loss in save_demos(demos, out, overwrite, spaces=spaces):

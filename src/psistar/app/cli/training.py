@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, TypeVar
 import tyro
 
 from psistar import STARTED
-from psistar.app.cli.options import BARE, EnvKwargs, Switch, parse_env_kwargs
+from psistar.app.cli.options import BARE, EnvKwargs, Paths, Switch, one_or_several, parse_env_kwargs
 from psistar.app.runs.driver import Interrupted
 from psistar.app.runs.loading import Run
 from psistar.app.runs.starting import Output
@@ -23,7 +23,7 @@ from psistar.deep.training.presets import LEARNERS, METHODS
 from psistar.deep.training.spec import RunSpec, default_method
 
 FLAGS: dict[str, tuple[Any, ...]] = {
-    "demos": (Annotated[tyro.conf.Positional[str], tyro.conf.arg(metavar="DEMOS")],),
+    "demos": (tyro.conf.Positional[Paths],),
     "env": (str | None, None),
     "env_kwargs": (EnvKwargs, ()),
     "method": (Literal[tuple(METHODS)] | None, None),
@@ -92,6 +92,8 @@ def parse_spec(
     for name in parts:
         values |= {f"{name}.{key}": value for key, value in vars(getattr(parsed, name)).items()}
     values["env_kwargs"] = parse_env_kwargs(values["env_kwargs"])
+    if "demos" in values:
+        values["demos"] = one_or_several(values["demos"])
     # Only what was typed counts: the defaults that were shown may yet adapt to the task.
     return parsed.own, base.updated({key: value for key, value in values.items() if key in {"demos", *flags}})
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from psistar.app.runs.folder import PathLike, RunFolder, read_policy
 from psistar.app.runs.loading import Run, load_policy
+from psistar.deep.core.arrays import is_double
 from psistar.deep.envs.masks import MASK
 from psistar.deep.policies.policy import Policy
 from psistar.demos.guards import require
@@ -97,9 +98,10 @@ def exportable(source: Policy | Run | PathLike) -> Policy:
 
 def ports(policy: Policy) -> tuple[list[Port], Port]:
     """One input per leaf of the observation, and the action."""
-    # The policy rounds its input to float32 first of all, and many runtimes have no other kind of float.
+    # Most policies round their input to float32 first of all, and many runtimes have no other kind of float.
+    narrows = not is_double(policy.normalizer.mean)
     inputs = [
-        Port(spec.path, spec.shape, "float32" if np.dtype(spec.dtype).kind == "f" else spec.dtype)
+        Port(spec.path, spec.shape, "float32" if narrows and np.dtype(spec.dtype).kind == "f" else spec.dtype)
         for spec in policy.normalizer.specs
     ]
     name = "action"

@@ -7,10 +7,11 @@ from scipy import sparse
 
 from psistar.app.irl.labels import BLANK, Labels
 from psistar.demos import Demos, End, Episodes
-from psistar.demos.names import listing, natural_ranks, recognise
-from psistar.demos.readers.grouping import EVEN, steps_past_gaps, usual_rise
+from psistar.demos.clocks import EVEN, steps_past_gaps, usual_rise
+from psistar.demos.guards import naming
+from psistar.demos.layout import Layout, Search
+from psistar.demos.names import listing, named, recognise, unused
 from psistar.demos.tables import Table
-from psistar.demos.tables.delimited import is_number
 from psistar.errors import InputError
 from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
 from psistar.tabular.estimation import row_shares
@@ -33,6 +34,8 @@ class Columns:
     """The column that tells episodes, or individuals, apart."""
     time: str | None = None
     """The column that orders the rows of an episode. Without one they are taken as they stand."""
+    ignore: tuple[str, ...] = ()
+    """Columns that play no role, whatever their names suggest."""
 
     def find(self, role: str, table: Table) -> str | None:
         """The column that was named for a role, or else one with a usual name."""
@@ -62,8 +65,8 @@ def _usual(role: str, table: Table) -> str | None:
 def read_choices(
     table: Table, columns: Columns, states: Labels, actions: Labels, available: np.ndarray
 ) -> Demos:
-    state = states.read(table, columns.require("state", table))
-    action = actions.read(table, columns.require("action", table))
+    roles = {role: columns.require(role, table) for role in ("state", "action")}
+    state, action = states.read(table, roles["state"]), actions.read(table, roles["action"])
     refuse_where(
         ~available[state, action],
         lambda row: (
@@ -71,9 +74,23 @@ def read_choices(
             f"{states.names[state[row]]}, where that action is unavailable."
         ),
     )
-    successor = states.read(table, columns.find("next_state", table), allow_empty=True)
-    notes: list[str] = []
-    order, episodes, steps = _episodes(table, columns, notes)
+    roles |= {"next_state": found} if (found := columns.find("next_state", table)) else {}
+    successor = states.read(table, found, allow_empty=True)
+    taken = [*roles.values(), *named("--ignore", columns.ignore, table.names)]
+    free = [name for name, column in table.columns.items() if name not in taken and column.named]
+    given = {
+        role: table.column(name).name for role in ("episode", "time") if (name := getattr(columns, role))
+    }
+    with naming(table.path):
+        layout = Search(free, table.values, len(table), given, flag="--{}".format).layout(table.origins)
+    played = {role: [name] for role, name in roles.items()} | layout.roles
+    guesses = [f"{role.replace('_', ' ')} from {listing(names)}" for role, names in played.items()]
+    used = {name for names in played.values() for name in names}
+    notes = [
+        f"Took the {'; '.join(guesses)}.",
+        *unused((name for name in free if name not in used), "columns"),
+    ]
+    order, episodes, steps = _episodes(table, layout, columns, notes)
     state, action, successor = state[order], action[order], successor[order]
     if steps is not None:
         followed = np.append(np.diff(steps) == 1, False)
@@ -86,16 +103,16 @@ def read_choices(
 
 
 def _episodes(
-    table: Table, columns: Columns, notes: list[str]
+    table: Table, layout: Layout, columns: Columns, notes: list[str]
 ) -> tuple[np.ndarray, Episodes | None, np.ndarray | None]:
     """The order of the rows, their episodes, and in that order each row's step within its episode."""
-    if (column := columns.find("episode", table)) is None:
+    if layout.key is None:
         if columns.time is not None:
             raise InputError("--time orders the rows of each episode: name the episodes with --episode.")
         return np.arange(len(table)), None, None
-    _, episode, rows = np.unique(_episode_ids(table, column), return_inverse=True, return_counts=True)
-    clock = columns.find("time", table)
-    times = np.arange(len(table)) if clock is None else table.numbers(clock)
+    _, episode, rows = np.unique(layout.key, return_inverse=True, return_counts=True)
+    clock = layout.times
+    times = np.arange(len(table)) if clock is None else clock
     order = np.lexsort((times, episode))
     within, gaps = np.diff(episode[order]) == 0, np.diff(times[order])
     refuse_where(
@@ -108,17 +125,6 @@ def _episodes(
     if clock is None or not even or (steps := steps_past_gaps(times[order], episodes, notes)) is None:
         return order, episodes, episodes.positions
     return order, replace(episodes, steps=steps[episodes.last_rows] + 1), steps
-
-
-def _episode_ids(table: Table, column: str) -> np.ndarray:
-    text = table.text(column)
-    distinct = set(text)
-    # Read as a number, a stray word among numbers is refused, where it would make an episode of its own.
-    if 2 * sum(map(is_number, distinct)) >= len(distinct):
-        numbers = table.numbers(column)
-        if abs(numbers).max() < 2**53:
-            return numbers
-    return natural_ranks(text)
 
 
 def read_features(

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from psistar.app.report.formatting import Secrets, as_flag, flatten, method_name, setting, without_folders
-from psistar.app.runs.folder import PathLike, RunFolder
+from psistar.app.runs.folder import PathLike, RunFolder, read_demos
 from psistar.app.runs.loading import Run
 from psistar.app.runs.outcome import Outcome
 from psistar.deep.policies.recipe import Recipe
 from psistar.deep.training.spec import ROLES
-from psistar.demos import Demos, load_demos
+from psistar.demos import Demos
 from psistar.demos.goal import Goal
 from psistar.errors import InputError
 
@@ -142,7 +142,7 @@ def group_runs(records: list[Record]) -> list[Group]:
 
 
 def _load(path: Path) -> Demos | None:
-    return load_demos(path) if path.exists() else None
+    return read_demos(path) if path.exists() else None
 
 
 def _name(path: Path, paths: Iterable[Path]) -> str:

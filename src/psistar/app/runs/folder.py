@@ -18,10 +18,11 @@ from psistar.app.runs.migrations import (
 )
 from psistar.app.runs.storage import Damaged, if_whole, read_json, read_snapshot, write_snapshot
 from psistar.deep.core.snapshot import Snapshot
-from psistar.demos import Demos, load_demos
+from psistar.demos import Demos, ReadOptions, load
 from psistar.errors import InputError
 from psistar.files import held_alone, replacing
 
+AS_STORED: dict[str, Any] = dict.fromkeys(("reset_rows", "terminals_stay_on", "state_after_action"), False)
 FORMAT = 5
 PENDING = "pending-overwrite"
 """The folder, inside a run's own, of the run that is to replace it."""
@@ -172,8 +173,8 @@ class RunFolder:
 
 
 def read_demos(path: Path) -> Demos:
-    """A run's own file, which passed the size limit when the run began."""
-    return load_demos(path, max_gb=math.inf)
+    """A run's own file, which was checked when the run began."""
+    return load.read_demos(path, ReadOptions(max_gb=math.inf, **AS_STORED))
 
 
 def read_policy(path: Path) -> Snapshot:

@@ -10,7 +10,7 @@ from psistar.app.runs.driver import drive
 from psistar.app.runs.folder import RunFolder, read_demos
 from psistar.app.runs.loading import Run, load_goal, load_policy, load_run
 from psistar.app.runs.outcome import Outcome
-from psistar.app.runs.settings import Stored, budget_of, file_hash
+from psistar.app.runs.settings import Stored, budget_of, unchanged
 from psistar.app.runs.starting import Output, rewarded_problem
 from psistar.app.runs.storage import if_whole, read_json, read_snapshot, write_json
 from psistar.app.runs.watchdog import watchdog
@@ -99,7 +99,7 @@ def _intact(folder: RunFolder) -> bool:
 def _imitation(stored: Stored, spec: RunSpec, task: Task | None) -> Problem:
     about, own = stored.values["demos"], stored.folder.demos
     source = Path(about["file"]) if about["file"] and Path(about["file"]).exists() else None
-    if source and file_hash(source) != about["file_sha256"]:
+    if source and not unchanged(source, about["file_sha256"]):
         raise InputError(
             f"{source} has changed since this run began. Start a new run to learn from it as it is now, "
             "or move it away to go on with the run's own copy of the demonstrations."

@@ -22,7 +22,10 @@ from psistar.demos.arrays import BARE
 from psistar.demos.names import listing
 from psistar.errors import InputError
 
-OF_ONE_FILE = ("actions_file", "episode_list", "success_column", "mask", "ends", "stacked")
+OF_ONE_FILE = (
+    *("actions_file", "episode_list", "success_column", "mask", "tasks", "sheet"),
+    *("ends", "stacked", "time_major", "ignore"),
+)
 """How the run's own file was read is a good guess for another, except for these."""
 
 

@@ -115,10 +115,16 @@ def _as_object(value: Any) -> dict[str, str]:
     return {OBJECT: getattr(value, "__qualname__", type(value).__qualname__)}
 
 
-def file_hash(path: Path) -> str:
-    """Of a file, or of all the files in a folder."""
+def unchanged(path: Path, digest: str) -> bool:
+    """Runs of formats 1 and 2 hashed the videos too."""
+    return digest == file_hash(path) or (path.is_dir() and digest == file_hash(path, ()))
+
+
+def file_hash(path: Path, unread: tuple[str, ...] = (".mp4", ".png", ".jpg")) -> str:
+    """Of a file, or of the files in a folder."""
     digest = hashlib.sha256()
-    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+    files = (file for file in path.rglob("*") if file.suffix not in unread and file.is_file())
+    for file in sorted(files) if path.is_dir() else [path]:
         with file.open("rb") as stream:
             hashlib.file_digest(stream, lambda: digest)
     return digest.hexdigest()

@@ -1,7 +1,6 @@
 """From a spec to a run in its folder."""
 
 import os
-import sys
 import time
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -29,6 +28,7 @@ from psistar.deep.training.training import Training
 from psistar.demos import save_demos
 from psistar.demos.goal_inference import infer_goal
 from psistar.demos.guards import require
+from psistar.demos.load import log_notes
 from psistar.errors import InputError
 
 
@@ -62,6 +62,7 @@ def set_up(spec: RunSpec, machine: Machine, started: float, trust: bool = False)
     else:
         demos = demos_as_used(spec, demos, task, endings := endings_of(spec, demos, task))
         problem = imitation_problem(spec, demos, task, endings, infer_goal(demos))
+        log_notes(problem.demos or demos, spec.demos)
     return Training(spec, problem, machine, started, load_policy)
 
 
@@ -79,8 +80,6 @@ def launch(training: Training, output: Output) -> Run:
         if output.out is None:
             raise InputError("TensorBoard's log goes into the run's folder. Give out= too.")
         require("tensorboard", "tensorboard")
-    for note in demos.notes if demos and output.progress else ():
-        print(f"Note: {note}", file=sys.stderr)
     with ExitStack() as held:
         held.enter_context(closing(training.problem.task))
         if output.out is None:

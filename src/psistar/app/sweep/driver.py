@@ -12,7 +12,7 @@ from psistar.app.report import write_page
 from psistar.app.report.formatting import Secrets
 from psistar.app.report.runs import read_runs
 from psistar.app.runs.folder import PathLike, RunFolder
-from psistar.app.runs.settings import file_hash
+from psistar.app.runs.settings import unchanged
 from psistar.app.runs.storage import read_json
 from psistar.app.spreadsheet import as_csv
 from psistar.app.sweep.grid import Cell, cells, read_grid
@@ -126,7 +126,7 @@ def _claim(out: Path) -> None:
 
 
 def _learned_from_other_data(runs: Sequence[Cell], folders: dict[str, RunFolder]) -> dict[str, str]:
-    hash_of, stale = functools.cache(file_hash), {}
+    is_same, stale = functools.cache(unchanged), {}
     for cell in runs:
         folder, source = folders[cell.name], Path(cell.spec.demos)
         try:
@@ -134,7 +134,7 @@ def _learned_from_other_data(runs: Sequence[Cell], folders: dict[str, RunFolder]
         except InputError as error:
             stale[cell.name] = str(error)
             continue
-        if used and used != hash_of(source):
+        if used and not is_same(source, used):
             stale[cell.name] = f"{source} has changed since this run began. Choose another --out."
     return stale
 

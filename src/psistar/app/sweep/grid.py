@@ -17,7 +17,9 @@ from psistar.deep.core.machine import Machine
 from psistar.deep.data.source import Source
 from psistar.deep.training.presets import PARTS
 from psistar.deep.training.spec import RunSpec, default_learner, default_method
+from psistar.demos.sources import matches
 from psistar.errors import InputError
+from psistar.files import read_text
 
 MAX_RUNS = 10_000
 MAX_BYTES = 1_000_000
@@ -65,9 +67,9 @@ def read_grid(path: Path) -> dict[str, Any]:
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is not a file of under 1 MB. Give a TOML file of `train`'s arguments.")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return tomllib.loads(read_text(path))
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}.") from error
+        raise InputError(f"{path} is not TOML: {error}.") from error
 
 
 def cells(grid: Mapping[str, Any], home: Path) -> list[Cell]:
@@ -152,7 +154,7 @@ def _applicable(settings: Settings, names_methods: bool) -> Settings:
 
 def _cell(settings: Settings, home: Path) -> Cell:
     places = {key: home / Path(str(settings[key])).expanduser() for key in FILES if key in settings}
-    found = {key: str(place) for key, place in places.items() if place.exists()}
+    found = {key: str(place) for key, place in places.items() if matches(place)[0].exists()}
     options = {key: _typed(key, value) for key, value in (settings | found).items()}
     machine = Machine(**{key: options.pop(key) for key in ("device", "workers") if key in options})
     options.pop("tensorboard", None)

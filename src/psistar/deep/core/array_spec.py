@@ -55,15 +55,17 @@ class ArraySpec:
         height, width = (self.shape[axis] for axis in self.image_axes[:2])
         return height, width, self.width // (height * width)
 
-    def flatten(self, values: Array) -> Array:
-        """(N, *shape) to (N, width) in float32, with choices one-hot."""
+    def flatten(self, values: Array, double: bool = False) -> Array:
+        """(N, *shape) to (N, width) in float32 unless `double`, with choices one-hot."""
         xp = namespace(values)
         if self.kind == "image":
             values = xp.permute_dims(values, (0, *(axis + 1 for axis in self.image_axes)))
-        flat = xp.astype(xp.reshape(values, (-1, math.prod(self.shape))), xp.float32)
-        return (
-            one_hot(flat - np.array(self.starts, np.float32), self.sizes) if self.kind == "choice" else flat
-        )
+        dtype = xp.float64 if double else xp.float32
+        flat = xp.astype(xp.reshape(values, (-1, math.prod(self.shape))), dtype)
+        if self.kind != "choice":
+            return flat
+        hot = one_hot(flat - np.array(self.starts, np.float32), self.sizes)
+        return xp.astype(hot, dtype) if double else hot
 
     def constant_columns(self, values: np.ndarray) -> np.ndarray:
         """(width,): which columns of `flatten` are the same for all these values."""

@@ -57,6 +57,10 @@ def to_numpy(tree: Tree) -> Tree:
     return jax.tree.map(lambda leaf: np.array(leaf) if eqx.is_array(leaf) else leaf, tree)
 
 
+def is_double(array: Array) -> bool:
+    return bool(array.dtype == namespace(array).float64)
+
+
 def single_precision(array: np.ndarray) -> np.ndarray:
     return array.astype(jax.dtypes.canonicalize_dtype(array.dtype), copy=False)
 

@@ -1,5 +1,6 @@
 """Transitions held on the device: the learner's in a ring, the expert's fixed."""
 
+import logging
 import math
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array, hottest, one_hot
+from psistar.deep.core.arrays import Array, hottest, one_hot, single_precision
 from psistar.deep.envs.masks import MASK
 from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.normalizer import ObservationNormalizer
@@ -16,6 +17,7 @@ from psistar.deep.policies.normalizer import ObservationNormalizer
 RECENCY = 3
 MAX_BYTES = 400_000_000
 """A replay buffer holds fewer steps than asked where they would take more memory than this."""
+FEW_STEPS = 20_000
 
 
 class Transitions(NamedTuple):
@@ -34,6 +36,13 @@ class Transitions(NamedTuple):
     """None in imitation: the task's reward never reaches the compiled update."""
     bonus: Array = None
     """What is added to the adversary's reward."""
+
+    def narrowed(self, normalizer: ObservationNormalizer) -> "Transitions":
+        """In single precision, as a buffer with that normalizer holds them."""
+        seen, then = (
+            each and normalizer.narrowed(each) for each in (self.observation, self.next_observation)
+        )
+        return jax.tree.map(single_precision, self._replace(observation=seen or {}, next_observation=then))
 
     def compact(self, sizes: tuple[int, ...]) -> "Transitions":
         """With indices in place of one-hot choices, which are their own draws."""
@@ -81,8 +90,13 @@ class Buffer(eqx.Module):
         """Room for about `steps` steps, in whole rounds shaped as `like`."""
         round_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(like))
         rounds = max(1, min(math.ceil(steps / like.terminated.size), MAX_BYTES // round_bytes))
+        if (room := rounds * like.terminated.size) < min(steps, FEW_STEPS):
+            logging.getLogger("psistar").warning(
+                "The replay buffer holds only %s steps, since each takes %.0f kB. Smaller images would help.",
+                *(f"{room:,}", round_bytes / like.terminated.size / 1e3),
+            )
         rows = jax.tree.map(lambda leaf: np.zeros((rounds * len(leaf), *leaf.shape[1:]), leaf.dtype), like)
-        return cls(rows, normalizer, np.zeros((), np.int32), np.zeros((), np.float32), sizes)
+        return cls(rows, normalizer.of_narrowed, np.zeros((), np.int32), np.zeros((), np.float32), sizes)
 
     @classmethod
     def holding(
@@ -94,7 +108,8 @@ class Buffer(eqx.Module):
     ) -> "Buffer":
         """Just these rows, which have no env axis yet."""
         written, rate = np.array(len(rows.terminated), np.int32), np.array(ending_rate, np.float32)
-        return cls(jax.tree.map(lambda column: column[:, None], rows), normalizer, written, rate, sizes)
+        rows = jax.tree.map(lambda column: column[:, None], rows.narrowed(normalizer))
+        return cls(rows, normalizer.of_narrowed, written, rate, sizes)
 
     @property
     def capacity(self) -> int:
@@ -160,4 +175,5 @@ class Buffer(eqx.Module):
         if self.sizes and rows.action is not None:
             rows = rows._replace(action=(hot := one_hot(rows.action, self.sizes)), draw=hot)
         next_state = None if rows.next_observation is None else self.normalizer(rows.next_observation)
-        return Batch(self.normalizer(rows.observation), rows.action, next_state, rows.terminated, rows)
+        own = rows._replace(observation=self.normalizer.in_own_units(rows.observation))
+        return Batch(self.normalizer(rows.observation), rows.action, next_state, rows.terminated, own)

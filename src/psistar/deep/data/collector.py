@@ -3,7 +3,7 @@
 import jax
 import numpy as np
 
-from psistar.deep.core.arrays import single_precision
+from psistar.deep.core.arrays import is_double, single_precision
 from psistar.deep.data.buffer import Transitions
 from psistar.deep.envs.vector import Envs, new_seeds
 from psistar.deep.policies.policy import Policy
@@ -44,4 +44,5 @@ class Collector:
         # An env that spent fewer calls on resetting has steps to spare, and what follows them starts afresh.
         self.first |= counts > length
         kept = np.argsort(~np.array(real), axis=0, kind="stable")[:length], np.arange(envs.count)
-        return jax.tree.map(lambda *column: single_precision(np.stack(column)[kept]), *rows)
+        fresh = jax.tree.map(lambda *column: np.stack(column)[kept], *rows)
+        return fresh if is_double(policy.normalizer.mean) else jax.tree.map(single_precision, fresh)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import jax
 import numpy as np
 
-from psistar.deep.core.arrays import single_precision
 from psistar.deep.data.buffer import Buffer, Transitions
 from psistar.deep.data.collector import Collector
 from psistar.deep.envs.task import Task
@@ -99,6 +98,4 @@ class Problem:
             rows = rows._replace(next_observation=leaves(known[1]))
         episodes = demos.episodes
         rate = (episodes.ends == End.TERMINATED).sum() / episodes.steps.sum() if episodes else 0.0
-        return Buffer.holding(
-            jax.tree.map(single_precision, rows), self.normalizer, rate, self.actions.spec.sizes
-        )
+        return Buffer.holding(rows, self.normalizer, rate, self.actions.spec.sizes)

@@ -4,7 +4,8 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from psistar.deep.core.settings import Count, Settings
-from psistar.demos import Demos, ReadOptions, load_demos
+from psistar.demos import Demos, ReadOptions
+from psistar.demos.load import read_demos
 from psistar.demos.screening import screened
 
 
@@ -23,7 +24,9 @@ class Source(Settings, ReadOptions):
 
     def read(self, demos: Any) -> Demos:
         """All of them. Fit them to their task before `used`: a step limit can reveal unmarked episodes."""
-        return load_demos(demos, **{field.name: getattr(self, field.name) for field in fields(ReadOptions)})
+        return read_demos(
+            demos, ReadOptions(**{each.name: getattr(self, each.name) for each in fields(ReadOptions)})
+        )
 
     def used(self, demos: Demos, seed: int, keep_failed: bool) -> Demos:
         """Thinned and screened. Where the user has said which episodes succeeded, that stands."""

@@ -41,7 +41,7 @@ class VectorEnvs(Envs):
     def step(self, actions: np.ndarray) -> Step:
         real = ~self._resetting
         with calling_the_task():
-            observations, reward, terminated, truncated, info = self._env.step(actions)
+            observations, reward, terminated, truncated, info = self._env.step(actions.copy())
             observations, ended = self._seen(observations, info), np.logical_or(terminated, truncated)
             self.observations, after = self._copy(observations), self._copy(observations)
             success = np.full(self.count, success_in(info, self.count))

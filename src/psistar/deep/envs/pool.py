@@ -1,6 +1,7 @@
 """Numbered environments in this process."""
 
 import collections
+import copy
 import math
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
@@ -33,7 +34,8 @@ class EnvPool:
         return self._seen(env, *checked_reset(env.reset(seed=seed)))
 
     def _step(self, env: gym.Env, action: Any) -> Any:
-        observation, reward, terminated, truncated, info = env.step(action)
+        # A copy, since a task may change the action in place.
+        observation, reward, terminated, truncated, info = env.step(copy.copy(action))
         return self._seen(env, observation, info), reward, terminated, truncated, success_in(info)
 
     def _seen(self, env: gym.Env, observation: Any, info: Any) -> Any:

@@ -12,6 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from psistar.deep.core.geometry import distances
+from psistar.deep.envs.alignment import require_alignment
 from psistar.deep.envs.masks import MASK, allowed
 from psistar.deep.envs.task import Task
 from psistar.deep.envs.vector import Envs, Observations
@@ -64,7 +65,16 @@ class Trial(NamedTuple):
 
 
 def watch(task: Task, demos: Demos, steps: float = math.inf, seconds: float = math.inf) -> Endings:
-    """Play the action of a nearest demonstrated state, or with no actions a random one, within a budget."""
+    """Within a budget. Where the demonstrations may be out of step, the task settles that first."""
+    spent = (
+        require_alignment(task, demos, steps / 2) if demos.maybe_shifted and demos.actions is not None else 0
+    )
+    endings = _watched(task, demos, steps - spent, seconds)
+    return endings._replace(steps=endings.steps + spent)
+
+
+def _watched(task: Task, demos: Demos, steps: float, seconds: float) -> Endings:
+    """Play the action of a nearest demonstrated state, or with no actions a random one."""
     if demos.episodes and (demos.episodes.ends == End.TRUNCATED).all():
         return Endings(task.step_limit)
     demos = conform(demos, task.observation_space, task.action_space, None)

@@ -15,10 +15,9 @@ import numpy as np
 
 from psistar.deep.core.geometry import distances
 from psistar.deep.data.problem import Problem
-from psistar.deep.envs.episodes import Episode
+from psistar.deep.envs.episodes import Episode, with_frames
 from psistar.deep.envs.vector import Observations
 from psistar.demos import Demos, End, leaves
-from psistar.demos.columns import spread_rows
 
 MAX_POINTS = 800
 ABSORBED_WEIGHT = 5.0
@@ -114,8 +113,8 @@ class OccupancyDistance:
         return terminated * np.maximum(0, 1 - lengths / self.horizon)
 
     def _sample(self, observations: Observations, actions: np.ndarray | None, lengths: np.ndarray) -> Sample:
-        rows = spread_rows(int(lengths.sum()), MAX_POINTS)
-        points = self._problem.normalizer({path: leaf[rows] for path, leaf in observations.items()})
+        rows, seen = with_frames(observations, MAX_POINTS)
+        points = self._problem.normalizer(seen)
         if self._with_actions and actions is not None:
             points = np.concatenate([points, self._problem.actions.encode(actions[rows])], axis=1)
         between = distances(points, points)

@@ -78,11 +78,16 @@ def record(
 ) -> Demos:
     """Demonstrations from a policy, or from any function. With `sample`, a policy's actions are drawn."""
     with closing(Task(env, env_kwargs)) as task:
-        return as_demos(play_task(policy, task, episodes, seed, sample), task.plain_id)
+        return as_demos(play_task(policy, task, episodes, seed, sample, every_frame=True), task.plain_id)
 
 
 def play_task(
-    policy: Callable[[Any], Any], task: Task, episodes: int, seed: int, sample: bool = False
+    policy: Callable[[Any], Any],
+    task: Task,
+    episodes: int,
+    seed: int,
+    sample: bool = False,
+    every_frame: bool = False,
 ) -> list[Episode]:
     if episodes < 1 or seed < 0:
         raise InputError("--episodes must be 1 or more, and --seed 0 or more.")
@@ -113,10 +118,10 @@ def play_task(
 
         if episodes > 1:
             task.start_workers(controller()(envs.observations)[0])
-        return play(controller, envs, range(seed, seed + episodes), limit)
+        return play(controller, envs, range(seed, seed + episodes), limit, every_frame)
     # One episode at a time, since a controller may keep state from step to step.
     envs = task.envs(1, limit)
-    return play(lambda: ask_each, envs, range(seed, seed + episodes), limit)
+    return play(lambda: ask_each, envs, range(seed, seed + episodes), limit, every_frame)
 
 
 def _known_choices(policy: Policy, task: Task) -> np.ndarray:

@@ -5,7 +5,7 @@ import jax
 import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Array, Module, clip, hottest, namespace
+from psistar.deep.core.arrays import Array, Module, clip, hottest, is_double, namespace
 
 
 class ActionScaler(Module):
@@ -17,11 +17,11 @@ class ActionScaler(Module):
 
     def encode(self, actions: np.ndarray) -> np.ndarray:
         """(N, *shape) in the task's units to (N, width)."""
-        flat = self.spec.flatten(actions)
+        flat = self.spec.flatten(actions, is_double(self.low))
         if self.spec.kind == "choice":
             return flat
         span = self.high - self.low
-        return clip(2 * (flat - self.low) / np.where(span > 0, span, 1) - 1, -1.0, 1.0)
+        return clip(2 * (flat - self.low) / np.where(span > 0, span, 1) - 1, -1.0, 1.0).astype(np.float32)
 
     def compact(self, actions: np.ndarray) -> np.ndarray:
         """As a buffer holds them: encoded, except that a choice is an index."""

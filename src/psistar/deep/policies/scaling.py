@@ -4,10 +4,11 @@ import gymnasium as gym
 import numpy as np
 
 from psistar.deep.core.array_spec import ArraySpec
-from psistar.deep.core.arrays import Array
+from psistar.deep.core.arrays import Array, is_double
 from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.action_scaler import ActionScaler
 from psistar.deep.policies.normalizer import ObservationNormalizer
+from psistar.demos.arrays import needs_double
 from psistar.demos.spaces import LEAF_KINDS, leaf_spaces
 from psistar.errors import InputError
 
@@ -18,6 +19,8 @@ MAX_VALUES = 20_000_000
 SLACK = 3.0
 """A policy may use this many times the demonstrated range of an action, within the task's bounds."""
 MAX_WIDENING = 10.0
+BOUNDLESS = 1e18
+"""Past this, a bound is a type's largest value, which stands for none."""
 
 Moments = tuple[np.ndarray, np.ndarray]
 
@@ -25,7 +28,8 @@ Moments = tuple[np.ndarray, np.ndarray]
 def fit_normalizer(space: gym.Space, observations: Observations) -> ObservationNormalizer:
     """By the mean and standard deviation of the demonstrations."""
     specs = observation_specs(space)
-    return _normalizer(specs, [_moments(spec, observations[spec.path]) for spec in specs])
+    double = any(map(needs_double, observations.values()))
+    return _normalizer(specs, [_moments(spec, observations[spec.path], double) for spec in specs], double)
 
 
 def widened(normalizer: ObservationNormalizer, starts: Observations) -> tuple[ObservationNormalizer, float]:
@@ -35,9 +39,12 @@ def widened(normalizer: ObservationNormalizer, starts: Observations) -> tuple[Ob
     """
     specs = normalizer.specs
     std = np.concatenate(
-        [spec.flatten(starts[spec.path]).std(axis=0) * (spec.kind == "real") for spec in specs]
+        [
+            spec.flatten(starts[spec.path], is_double(normalizer.mean)).std(axis=0) * (spec.kind == "real")
+            for spec in specs
+        ]
     )
-    scale = np.maximum(normalizer.scale, std)
+    scale = np.maximum(normalizer.scale, std.astype(np.float32))
     return ObservationNormalizer(specs, normalizer.mean, scale), float(np.median(scale / normalizer.scale))
 
 
@@ -54,19 +61,23 @@ def observation_specs(space: gym.Space) -> tuple[ArraySpec, ...]:
     return tuple(ArraySpec.of(path, leaf) for path, leaf in leaf_spaces(space).items())
 
 
-def _normalizer(specs: tuple[ArraySpec, ...], moments: list[Moments]) -> ObservationNormalizer:
-    mean, scale = (np.concatenate(parts).astype(np.float32) for parts in zip(*moments, strict=True))
-    return ObservationNormalizer(specs, mean, scale)
+def _normalizer(
+    specs: tuple[ArraySpec, ...], moments: list[Moments], double: bool = False
+) -> ObservationNormalizer:
+    mean, scale = (np.concatenate(parts) for parts in zip(*moments, strict=True))
+    return ObservationNormalizer(
+        specs, mean.astype(float if double else np.float32), scale.astype(np.float32)
+    )
 
 
-def _moments(spec: ArraySpec, values: np.ndarray) -> Moments:
+def _moments(spec: ArraySpec, values: np.ndarray, double: bool = False) -> Moments:
     if spec.kind == "choice":
         return np.zeros(spec.width), np.ones(spec.width)
-    flat = spec.flatten(values[:: 1 + values.size // MAX_VALUES])
+    flat = spec.flatten(values[:: 1 + values.size // MAX_VALUES], double)
     mean, std = flat.mean(axis=0, dtype=float), flat.std(axis=0, dtype=float)
     if spec.kind == "image":  # one scale for all pixels, since most of them may never change
         return mean, np.full(spec.width, max(std.max(), 1.0))
-    constant = std <= 1e-6 * np.abs(mean) + 1e-12
+    constant = std <= (1e-14 if double else 1e-6) * np.abs(mean) + 1e-12
     return mean, np.where(constant, 1.0, std)
 
 
@@ -96,7 +107,7 @@ def fit_action_scaler(
     if not isinstance(space, gym.spaces.Box):
         return ActionScaler(ArraySpec.of("action", space), np.zeros(0, np.float32), np.zeros(0, np.float32))
     low, high = space.low.ravel().astype(float), space.high.ravel().astype(float)
-    bounded = (low > -1e6) & (high < 1e6)
+    bounded = (low > -BOUNDLESS) & (high < BOUNDLESS)
     centre, radius = np.clip(0, low, high), np.where(bounded, np.inf, 1.0)
     if demonstrated is not None:
         flat = demonstrated.reshape(len(demonstrated), -1)
@@ -105,10 +116,11 @@ def fit_action_scaler(
     slack = SLACK if whole_range else SLACK * min(widening, MAX_WIDENING)
     radius = np.where(bounded & whole_range, np.inf, slack * radius)
     low, high = np.maximum(low, centre - radius), np.minimum(high, centre + radius)
-    low32, high32 = low.astype(np.float32), high.astype(np.float32)
+    dtype = float if demonstrated is not None and needs_double(demonstrated) else np.float32
+    least, most = low.astype(dtype), high.astype(dtype)
     # Rounding to float32 must not step outside float64 bounds.
     return ActionScaler(
         ArraySpec("action", "real", tuple(map(int, space.shape)), str(space.dtype)),
-        np.where(low32 < low, np.nextafter(low32, high32), low32),
-        np.where(high32 > high, np.nextafter(high32, low32), high32),
+        np.where(least < low, np.nextafter(least, most), least),
+        np.where(most > high, np.nextafter(most, least), most),
     )

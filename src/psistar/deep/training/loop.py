@@ -52,7 +52,7 @@ class Loop:
         return eqx.filter(state, eqx.is_array), buffer, metrics
 
     def _start_update(self, fresh: Transitions, data: Any) -> None:
-        fresh = fresh.compact(sizes := self.acting.actor.sizes)
+        fresh = fresh.narrowed(self.acting.normalizer).compact(sizes := self.acting.actor.sizes)
         buffer = self.buffer or Buffer.empty(fresh, self.schedule.memory, self.acting.normalizer, sizes)
         seed = self.collector.rng.integers(2**32, size=1, dtype=np.uint32)
         arrays, static = eqx.partition(self.state, eqx.is_array)

@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from psistar.deep.data.problem import DEFAULT_LIMIT, Problem
 from psistar.deep.envs.episodes import play, success_rate
@@ -80,6 +81,10 @@ def imitation_problem(
     spec: RunSpec, demos: Demos, task: Task | None, endings: Endings | None, goal: Goal | None
 ) -> Problem:
     needs, task = spec.whole_method().needs, task or NoTask(*infer_spaces(demos))
+    if not task.playable and not isinstance(task.action_space, Box):
+        demos = demos.noting(
+            f"The actions are a few whole numbers, so were taken for choices: {task.action_space}."
+        )
     task.step_limit = endings and endings.step_limit
     problem = Problem.of(demos, task, needs.successors, needs.whole_action_range)
     return replace(problem, endings=endings, goal=goal, steps=endings.steps if endings else 0)

@@ -9,7 +9,7 @@ import numpy as np
 
 from psistar.demos.arrays import StoredObservations, each, leaves
 from psistar.demos.guards import Budget, damage, require
-from psistar.demos.names import listing
+from psistar.demos.names import listing, unused
 from psistar.demos.options import ReadOptions
 from psistar.demos.readers.keyed import with_final_observations
 from psistar.demos.record import Demos
@@ -17,6 +17,7 @@ from psistar.errors import InputError
 
 COMPRESSED_BUFFER = re.compile(rb"(.{8})(?:\x28\xb5\x2f\xfd|\x04\x22\x4d\x18)", re.DOTALL)
 """A compressed Arrow buffer states its full size just before a Zstandard or LZ4 frame."""
+IMITATION = {"obs", "acts", "terminal"}
 
 
 def read_arrow(path: Path, budget: Budget) -> Any:
@@ -67,12 +68,33 @@ def _lengths(lists: Any) -> np.ndarray:
 
 
 def read_imitation(path: Path, options: ReadOptions) -> Demos:
+    pa, budget = require("pyarrow", "arrow"), Budget(options.max_gb)
+    with damage("The data set"):
+        return _of_episodes(pa.concat_tables(read_arrow(shard, budget) for shard in _shards(path)))
+
+
+def read_imitation_parquet(files: list[Path], options: ReadOptions) -> Demos | None:
+    """None if the rows are steps, whose columns only have the same names."""
+    pa, budget = require("pyarrow", "arrow"), Budget(options.max_gb)
+    with damage("The table"):
+        table = pa.concat_tables(read_parquet(file, budget) for file in files)
+        return _of_episodes(table) if len(table["obs"][0]) == len(table["acts"][0]) + 1 else None
+
+
+def read_parquet(path: Path, budget: Budget) -> Any:
+    file = require("pyarrow.parquet", "arrow").ParquetFile(path)
+    groups = map(file.metadata.row_group, range(file.num_row_groups))
+    budget.claim(
+        path.name, 4 * sum(group.column(i).num_values for group in groups for i in range(group.num_columns))
+    )
+    return file.read(use_threads=False)
+
+
+def _of_episodes(table: Any) -> Demos:
     """One row per episode. `infos` stays unread, since decoding it can run code."""
     pa = require("pyarrow", "arrow")
-    budget = Budget(options.max_gb)
     with damage("The data set"):
-        table = pa.concat_tables(read_arrow(shard, budget) for shard in _shards(path))
-        if not {"obs", "acts", "terminal"} <= set(table.column_names):
+        if not set(table.column_names) >= IMITATION:
             raise InputError(
                 f"An imitation data set has the columns obs, acts and terminal, but this has "
                 f"{listing(table.column_names)}."
@@ -96,7 +118,8 @@ def read_imitation(path: Path, options: ReadOptions) -> Demos:
     # Copied, so that the record outlives any change to the file.
     for role in fields.keys() & {"actions", "rewards"}:
         fields[role] = each(lambda leaf: np.require(leaf, requirements="W"), fields[role])
-    return with_final_observations(fields, lengths["acts"])
+    left_out = [name for name in table.column_names if name not in (*IMITATION, "rews")]
+    return with_final_observations(fields, lengths["acts"]).noting(*unused(left_out, "columns"))
 
 
 def _shards(path: Path) -> list[Path]:

@@ -1,4 +1,4 @@
-"""Group rows into episodes by an id, and order them by time."""
+"""Part rows into episodes as their layout says, and order them by time."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,14 +7,17 @@ from typing import Any
 import numpy as np
 
 from psistar.demos.arrays import as_flags, count, take
-from psistar.demos.episodes import Episodes, episodes_ending_at
+from psistar.demos.clocks import starts_over, steps_past_gaps
+from psistar.demos.episodes import episodes_ending_at
+from psistar.demos.layout import Layout
+from psistar.demos.mending import ends_of_lasting_terminals, with_final_rows
+from psistar.demos.names import plain
+from psistar.demos.options import ReadOptions
 from psistar.demos.record import ROW_CHECKS, Demos
 from psistar.errors import InputError
 
 Fields = dict[str, Any]
 """Arguments of `Demos`, on their way there."""
-EVEN = 0.15
-"""The share by which the steps of an even clock may differ."""
 
 
 def with_episodes(fields: Fields, last_rows: np.ndarray, notes: list[str], *, whole: bool = True) -> Fields:
@@ -41,86 +44,127 @@ def require_equal_rows(arrays: Fields) -> None:
 
 def group_rows(
     fields: Fields,
-    ids: np.ndarray | None,
-    times: np.ndarray | None,
+    layout: Layout,
+    options: ReadOptions,
     notes: list[str],
-    labels: np.ndarray | None = None,
-    *,
-    counts_steps: bool = False,
     place: Callable[[int], str] = "row {}".format,
+    terminals: str = "",
 ) -> Demos:
-    """Demonstrations from rows that carry an episode id, a time, both or neither.
-
-    `labels` are the ids as the file spells them.
-    `counts_steps` says that times rise by one each step; otherwise the usual rise is taken for a step.
-    """
-    require_equal_rows({**fields, "the episode column": ids, "the time column": times})
+    """`terminals` is what the file calls those."""
+    require_equal_rows(fields)
+    if "done" in plain(terminals) and "timeouts" in fields:  # done is also true at a time limit
+        fields["terminals"] = as_flags(terminals, fields["terminals"]) & ~as_flags(
+            "timeouts", fields["timeouts"]
+        )
+    rows, times = count(fields["observations"]), layout.times
     marked = bool(fields.keys() & {"terminals", "timeouts", "next_observations"})
-    whole = True
-    if ids is None and times is not None:
-        ids = _ids_from_clock(times, marked, notes)
-        whole = ids is not None and bool(ids[-1])
-        if marked and not whole and ids is not None:
-            # One clock runs through the file: it orders the rows, and the flags part the episodes.
-            _reorder(fields, _order(ids, times, place), notes)
-            ids = None
-    if ids is None:
+    if layout.last_rows is not None:
+        return _between_marks(fields, layout, notes)
+    if layout.key is None and times is None:
+        _part_at_flags(fields, np.arange(rows) == rows - 1, options, notes, lone=True)
         return Demos(**fields, notes=tuple(notes))
 
-    if (order := _order(ids, times, place)) is not None:
-        _reorder(fields, order, notes)
-        ids, times = ids[order], None if times is None else times[order]
-    last_rows = np.flatnonzero(np.append(ids[1:] != ids[:-1], True))
-    fields = with_episodes(fields, last_rows, notes, whole=whole)
-    if labels is not None:
-        fields["labels"] = labels[last_rows if order is None else order[last_rows]]
-    if times is not None:
-        _mind_gaps(fields, times, counts_steps, notes)
+    key, order, restarts = _in_order(layout, rows, notes, place)
+    if order is not None:
+        notes.append("Sorted the rows by episode and time.")
+        fields |= {name: take(fields[name], order) for name in fields.keys() & ROW_CHECKS.keys()}
+        times = None if times is None else times[order]
+    last = np.append(key[1:] != key[:-1], True)
+    last[restarts - 1] = True
+    if layout.ids is not None or len(restarts) or not marked:
+        if not last[:-1].any() and layout.ids is None:
+            notes.append("Time never restarts and no episodes are marked, so took the rows for one episode.")
+        whole = layout.key is not None or bool(len(restarts))
+        fields = with_episodes(fields, np.flatnonzero(last), notes, whole=whole)
+    else:
+        _part_at_flags(fields, last, options, notes, lone=layout.key is None)
+    if "episodes" in fields:
+        last_rows = fields["episodes"].last_rows
+        fields["labels"] = _labels(layout.labels, last_rows if order is None else order[last_rows])
+        if times is not None:
+            _mind_gaps(fields, times, layout.counts_steps, notes)
     return Demos(**fields, notes=tuple(notes))
 
 
-def _ids_from_clock(times: np.ndarray, marked: bool, notes: list[str]) -> np.ndarray | None:
-    """Episode ids from a clock that restarts, all zero for one that never does, or None if it is neither."""
-    restarts = np.flatnonzero(times[1:] <= times[:-1]) + 1
-    if len(restarts) and len(restarts) < len(times) - 1 and _start_over(times, restarts):
-        notes.append(f"Began a new episode at each of the {len(restarts):,} rows where time restarts.")
-        ids = np.zeros(len(times), np.int64)
-        ids[restarts] = 1
-        return np.cumsum(ids)
-    if not len(restarts) or len(np.unique(times)) == len(times):
-        if not marked:
-            notes.append("Time never restarts and no episodes are marked, so took the rows for one episode.")
-        return np.zeros(len(times), np.int64)
-    notes.append("Times repeat and no column says which episode a row is in, so time was not used.")
+def _between_marks(fields: Fields, layout: Layout, notes: list[str]) -> Demos:
+    assert layout.last_rows is not None
+    flagged = "episode_ends" in layout.roles or "is_last" in map(plain, layout.unmeasured)
+    if layout.streams is not None:
+        layout.last_rows = np.union1d(layout.last_rows, np.flatnonzero(np.diff(layout.streams)))
+    if flagged and "terminals" in fields and "timeouts" not in fields:  # the other ends are then cuts
+        fields["timeouts"] = np.isin(np.arange(count(fields["observations"])), layout.last_rows)
+    fields = with_episodes(fields, layout.last_rows, notes)
+    if layout.times is not None:
+        _mind_gaps(fields, layout.times, layout.counts_steps, notes)
+    demos = Demos(**fields, notes=tuple(notes))
+    if {"is_first", "is_last"} <= set(map(plain, layout.unmeasured)) and "next_observations" not in fields:
+        note = "As in RLDS, the rows marked is_last hold final observations, so their actions were left out."
+        return with_final_rows(demos, layout.last_rows).noting(note)
+    return demos
+
+
+def _in_order(
+    layout: Layout, rows: int, notes: list[str], place: Callable[[int], str]
+) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
+    """The key in order, that order if it is new, and the rows at which the clock restarts within a stream."""
+    key, times = np.zeros(rows, np.int8) if layout.key is None else layout.key, layout.times
+    if layout.ids is None:
+        order = np.argsort(key, kind="stable") if _apart(key).size else None
+        own: Any = slice(None) if order is None else order
+        if times is None:
+            return key[own], order, np.zeros(0, int)
+        back = np.flatnonzero((key[own][1:] == key[own][:-1]) & (np.diff(times[own]) <= 0)) + 1
+        if starts_over(times[own], back):
+            notes.append(f"Began a new episode at each of the {len(back):,} rows where time restarts.")
+            return key[own], order, back
+    order = _order(key, times, place)
+    return key if order is None else key[order], order, np.zeros(0, int)
+
+
+def _part_at_flags(
+    fields: Fields, last: np.ndarray, options: ReadOptions, notes: list[str], lone: bool
+) -> None:
+    """Within streams that end where `last` is true. `Demos` parts a `lone` one, and sees breaks too."""
+    if (ends := ends_of_lasting_terminals(fields, options.terminals_stay_on, notes)) is not None:
+        last = last | ends
+    elif lone:
+        return
+    for name in fields.keys() & {"terminals", "timeouts"}:
+        last = last | as_flags(name, fields[name])
+    parted = with_episodes(fields, np.flatnonzero(last), notes)
+    fields.clear()
+    fields |= parted
+
+
+def _labels(columns: list[np.ndarray], last_rows: np.ndarray) -> np.ndarray | None:
+    """The fewest columns that tell the episodes apart, if they do."""
+    for own in [*([column] for column in columns), columns] if columns else ():
+        labels = np.array(
+            ["/".join(map(str, each)) for each in zip(*(c[last_rows] for c in own), strict=True)]
+        )
+        if len(np.unique(labels)) == len(labels):
+            return own[0][last_rows] if len(own) == 1 else labels
     return None
 
 
-def _start_over(times: np.ndarray, restarts: np.ndarray) -> bool:
-    """Whether the clock goes back to its start at these rows, as it does not among shuffled rows."""
-    late = times[restarts] - times.min()
-    if not late.any():
-        return True
-    # A real clock jitters. Shuffled rows can land near the start too, but fall no further than they rise.
-    rises = np.diff(times)
-    step = usual_rise(rises[rises > 0])
-    return bool((late < step).all() and -np.median(rises[restarts - 1]) > 1.5 * step)
+def _apart(ids: np.ndarray) -> np.ndarray:
+    """The rows at which an id comes back after another."""
+    first_rows = np.flatnonzero(np.append(True, ids[1:] != ids[:-1]))
+    return np.delete(first_rows, np.unique(ids[first_rows], return_index=True)[1])
 
 
 def _order(ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str]) -> np.ndarray | None:
     """The order that puts each episode's rows together and in time, or None if they are already."""
-    same = ids[1:] == ids[:-1]
-    first_rows = np.flatnonzero(np.append(True, ~same))
-    _, earliest = np.unique(ids[first_rows], return_index=True)
-    together = len(earliest) == len(first_rows)
+    apart = _apart(ids)
     if times is None:
-        if together:
+        if not apart.size:
             return None
-        row = np.delete(first_rows, earliest)[0]
+        row = apart[0]
         raise InputError(
             f"The episode of {place(row)} also has rows further up, and nothing says in which order they go. "
             "Name the column that does with --time-column, or give each episode an id of its own."
         )
-    if together and not (same & (times[1:] <= times[:-1])).any():
+    if not apart.size and not ((ids[1:] == ids[:-1]) & (times[1:] <= times[:-1])).any():
         return None
     order = np.lexsort((times, ids))
     ids, times = ids[order], times[order]
@@ -130,41 +174,6 @@ def _order(ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str
             "Remove one, or name the right columns with --episode-column and --time-column."
         )
     return order
-
-
-def _reorder(fields: Fields, order: np.ndarray | None, notes: list[str]) -> None:
-    if order is not None:
-        notes.append("Sorted the rows by episode and time.")
-        for name in fields.keys() & ROW_CHECKS.keys():
-            fields[name] = take(fields[name], order)
-
-
-def usual_rise(rises: np.ndarray) -> float:
-    """How long a step takes: the median, smoothed over the rises near it, since months differ in length."""
-    sample = rises[:100_000]
-    median = np.quantile(sample, 0.5, method="lower")
-    return float(sample[np.isclose(sample, median, rtol=EVEN, atol=0)].mean())
-
-
-def steps_past_gaps(
-    times: np.ndarray, episodes: Episodes, notes: list[str], counts_steps: bool = False
-) -> np.ndarray | None:
-    """Each row's step within its episode, if the clock shows that some are missing; or None."""
-    inside = np.ones(len(times), bool)
-    inside[episodes.last_rows] = False
-    if not inside.any():
-        return None
-    rises = np.diff(times, append=times[-1])
-    unit = 1 if counts_steps else usual_rise(rises[inside])
-    gaps = inside & (rises > 1.5 * unit)
-    if not gaps.any():
-        return None
-    notes.append(
-        f"Time skips steps after {gaps.sum():,} rows: the rows that follow are not their successors."
-    )
-    elapsed = np.where(gaps, np.rint(np.clip(rises / unit, 2, 1e9)), 1).astype(np.int64)
-    clock = np.cumsum(elapsed) - elapsed
-    return clock - np.repeat(clock[episodes.first_rows], episodes.rows)
 
 
 def _mind_gaps(fields: Fields, times: np.ndarray, counts_steps: bool, notes: list[str]) -> None:

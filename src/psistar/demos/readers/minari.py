@@ -15,7 +15,7 @@ import numpy as np
 from psistar.demos.arrays import walk
 from psistar.demos.guards import Budget, Stored, Unopened, damage, registered, require
 from psistar.demos.options import ReadOptions
-from psistar.demos.readers.arrow import as_arrays, read_arrow
+from psistar.demos.readers.arrow import as_arrays, read_arrow, read_parquet
 from psistar.demos.readers.hdf5 import episode_groups, open_hdf5, read_episodes
 from psistar.demos.record import Demos
 from psistar.errors import InputError
@@ -48,6 +48,7 @@ def read_minari(path: Path, options: ReadOptions) -> Demos:
     if metadata.get("data_format", "hdf5") == "hdf5":
         with open_hdf5(folder / "main_data.hdf5") as datasets:
             by_path = {re.sub(r"/_index_(\d+)", r"/\1", key): dataset for key, dataset in datasets.items()}
+            by_path = {key: each for key, each in by_path.items() if not key.endswith("/infos")}  # if empty
             groups = {name: _declared(group, shapes) for name, group in episode_groups(by_path).items()}
             demos = read_episodes(groups, options, env_id=env_id)
     else:
@@ -62,7 +63,7 @@ def read_minari(path: Path, options: ReadOptions) -> Demos:
         raise InputError(
             f"metadata.json counts {steps:,} steps, but {len(demos):,} were found. Copy it again."
         )
-    return demos.noting(*notes)
+    return demos.noting(*notes).vouched_for()
 
 
 def _task(spec: dict[str, Any]) -> tuple[str | None, list[str]]:
@@ -135,17 +136,10 @@ def _arrow_episode(folder: Path, budget: Budget) -> Iterator[tuple[str, np.ndarr
     """Every column has T + 1 rows, and the last is padding in all but the observations."""
     pa = require("pyarrow", "arrow")
     tables = [read_arrow(part, budget) for part in sorted(folder.glob("*.arrow"))]
-    for part in sorted(folder.glob("*.parquet")):
-        file = require("pyarrow.parquet", "arrow").ParquetFile(part)
-        values = (
-            file.metadata.row_group(g).column(c).num_values
-            for g in range(file.num_row_groups)
-            for c in range(file.metadata.num_columns)
-        )
-        budget.claim(f"Episode {folder.name}", 4 * sum(values))
-        tables.append(file.read(list(KEYS), use_threads=False))
+    tables += [read_parquet(part, budget) for part in sorted(folder.glob("*.parquet"))]
     if not tables:
         raise InputError(f"Episode {folder.name} is missing: the data set is incomplete.")
     table = pa.concat_tables(tables)
     for key in KEYS:
         yield from walk(as_arrays(key, table[key] if key == "observations" else table[key][:-1]), key)
+    yield from ((key, np.zeros(0)) for key in table.column_names if key not in KEYS)  # to be named

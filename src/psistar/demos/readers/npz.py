@@ -3,7 +3,8 @@
 import io
 import math
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import IO
@@ -12,9 +13,6 @@ import numpy as np
 from numpy.lib import format as npy
 
 from psistar.demos.guards import Budget, Stored, Unopened, damage, pickle_refusal
-from psistar.demos.options import ReadOptions
-from psistar.demos.readers.keyed import read_keyed
-from psistar.demos.record import Demos
 from psistar.errors import InputError
 
 LONGEST_HEADER = 10_000
@@ -46,15 +44,15 @@ def read_npy(path: Path, max_gb: float) -> np.ndarray:
     return Budget(max_gb).read(path.name, array)
 
 
-def read_npz(path: Path, options: ReadOptions, actions: np.ndarray | None) -> Demos:
+@contextmanager
+def open_npz(path: Path) -> Iterator[dict[str, Unopened]]:
     with damage("The archive"):
         archive = zipfile.ZipFile(path)
     with archive:
         if any(name.endswith(".pkl") for name in archive.namelist()):
             raise pickle_refusal(path)
         members = {info.filename[:-4]: info for info in archive.infolist() if info.filename.endswith(".npy")}
-        arrays = {
+        yield {
             key: Unopened(_open_array, path, key, partial(archive.open, info), info.file_size)
             for key, info in members.items()
         }
-        return read_keyed(arrays, options, actions)

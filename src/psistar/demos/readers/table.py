@@ -1,61 +1,58 @@
-"""Tables with a row per step, LeRobot's among them. Usual names are recognised; the user names the rest."""
+"""Tables with a row per step. Usual names are recognised; the user names the rest."""
 
-import json
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from psistar.demos.arrays import as_flags, as_numbers
+from psistar.demos.arrays import as_numbers
 from psistar.demos.formats import Format, identify
-from psistar.demos.guards import damage, naming
+from psistar.demos.guards import naming
+from psistar.demos.layout import ROLES, Layout, Search, suggested
 from psistar.demos.names import (
     ALIASES,
-    COUNTERS,
     by_number,
     flag,
     is_numbered,
     listing,
-    matching,
-    natural_ranks,
+    named,
     plain,
     recognise,
+    unused,
 )
 from psistar.demos.options import ReadOptions
 from psistar.demos.readers.grouping import Fields, group_rows
 from psistar.demos.readers.npz import read_npy
 from psistar.demos.record import Demos
-from psistar.demos.tables import ParquetTable, Table, read_table
+from psistar.demos.tables import Table, read_table
 from psistar.errors import InputError
 
 Roles = dict[str, list[str]]
-SINGLE_ROLES = ("episode", "time", "rewards", "terminals", "timeouts", "episode_starts", "successes")
+FLAGS = ("terminals", "timeouts", "successes")
+SINGLE_ROLES = (*ROLES, "rewards", *FLAGS)
 SHORT_ACTION_NAMES = ("u", "ctrl", "control", "a")
-LEROBOT_STATES = ("observation.state", "observation.environment_state")
-BOOKKEEPING = re.compile(r"unnamed_\d+|index|id|row|seed|return|success|index_level_\d+")
+OF_THE_POLICY = re.compile(r"(.*_)?((log_?)?probs?|probability|logp|log_pi|logits?|advantages?)(_?\d+)?")
+OF_THE_TASK = re.compile(
+    rf"(.*_)?(rewards?|success(es|ful)?)(_.*)?|((episode|ep|total)_)?returns?|discount|infos?_.*|next_.*|.*_next"
+    rf"|(sim|env|mujoco)_states?(_?\d+)?|{'|'.join((*ALIASES['terminals'], *ALIASES['timeouts']))}"
+)
+"""What a logger keeps beside a step. A policy that saw these would see the future, or its own answer."""
 
 
 def read_steps(table: Table, options: ReadOptions, actions: np.ndarray | None = None) -> Demos:
     notes = list(table.notes)
-    roles = _assign(table, options, actions is not None, notes)
-    labels = roles.pop("episode")[0] if "episode" in roles else None
-    numbered = labels is not None and table.column(labels).numeric and table.column(labels).integer
-    fields: Fields = table.matrices(roles | ({"episode": [labels]} if labels and numbered else {}))
-    ids = fields.pop("episode")[:, 0] if numbered else None
-    names = ids
-    # Labels too long for a float are told apart as text.
-    if labels and (ids is None or (ids.dtype.kind == "f" and abs(ids).max() >= 2**53)):
-        ids = natural_ranks(names := table.text(labels))
-
-    for name in fields.keys() & {"terminals", "timeouts", "episode_starts", "successes"}:
+    options = options if actions is None else replace(options, actions=())
+    roles, layout = _assign(table, options, actions is not None, notes)
+    fields: Fields = table.matrices(roles)
+    for name in fields.keys() & FLAGS:
         for row in np.flatnonzero((fields[name] != 0) & (fields[name] != 1))[:1]:
             raise InputError(
-                f"Column {roles[name][0]!r} has {fields[name].flat[row]} in {table.place(row)}: "
-                "a flag must be 0 or 1."
+                f"Column {roles[name][0]!r} has {fields[name].flat[row]} in {table.place(row)}: a flag must "
+                f"be 0 or 1. If it is no flag, pass --ignore {shlex.quote(roles[name][0])}, or name it in "
+                "--observations."
             )
-    if (starts := fields.pop("episode_starts", None)) is not None and ids is None:
-        ids = np.cumsum(as_flags("episode_starts", starts))
     for name in fields.keys() & {"observations", "next_observations", "actions"}:
         fields[name] = _labels_as_scalars(fields[name])
     if actions is not None:
@@ -63,33 +60,9 @@ def read_steps(table: Table, options: ReadOptions, actions: np.ndarray | None = 
     if table.has_header:
         for field, role in (("columns", "observations"), ("action_columns", "actions")):
             fields[field] = tuple(spread for name in roles.get(role, ()) for spread in _spread(table, name))
-    times = fields.pop("time", None)
-    if times is not None:
-        dtype = times.dtype if times.dtype.kind == "f" else np.result_type(times, np.int64)
-        times = times[:, 0].astype(dtype, copy=False)
-    counts_steps = times is not None and plain(roles["time"][0]) in COUNTERS and times.dtype.kind == "i"
-    return group_rows(fields, ids, times, notes, names, counts_steps=counts_steps, place=table.place)
-
-
-def read_lerobot(path: Path, options: ReadOptions) -> Demos:
-    """v2 has a file per episode, and v3 many episodes a file. Only state columns are read."""
-    with damage("meta/info.json"):
-        info = json.loads((path / "meta" / "info.json").read_bytes())
-        features = info.get("features", {}).items()
-        cameras = [name for name, feature in features if feature.get("dtype") in ("video", "image")]
-        frames = int(info.get("total_frames", 0))
-    if not (files := sorted(path.glob("data/**/*.parquet"))):
-        raise InputError("The data set has no Parquet files under data/. Download them first.")
-    table = ParquetTable(path, files, options.max_gb)
-    states = tuple(name for name in LEROBOT_STATES if name in table.names)
-    demos = read_steps(table, replace(options, observations=options.observations or states))
-    if cameras:
-        demos = demos.noting(f"The cameras ({listing(cameras)}) are not read.")
-    if frames and frames != len(demos):
-        demos = demos.noting(
-            f"meta/info.json counts {frames:,} frames, but the files here hold {len(demos):,}."
-        )
-    return demos
+    if table.origins is not None:
+        layout.labels.append(np.array([Path(part).stem for part in table.parts], object)[table.origins])
+    return group_rows(fields, layout, options, notes, table.place, roles.get("terminals", [""])[0])
 
 
 def read_actions(path: Path, options: ReadOptions) -> np.ndarray:
@@ -101,8 +74,11 @@ def read_actions(path: Path, options: ReadOptions) -> np.ndarray:
                 raise InputError("This is a single number: actions need one row for each step.")
             return actions
         table = read_table(path, options.max_gb)
-        names = _named(table, options, "actions") or _family(table, ALIASES["actions"], list(table.names))
-        return _labels_as_scalars(table.matrix(names or _leftovers(table, list(table.names)) or table.names))
+        names = named("--actions", options.actions, table.names) or _family(
+            table, ALIASES["actions"], table.names
+        )
+        names = names or [name for name in _measured(table, table.names) if not suggested(name)]
+        return _labels_as_scalars(table.matrix(names or table.names))
 
 
 def _labels_as_scalars(matrix: np.ndarray) -> np.ndarray:
@@ -114,100 +90,129 @@ def _spread(table: Table, name: str) -> list[str]:
     return [name] if width == 1 else [f"{name}_{index}" for index in range(width)]
 
 
-def _assign(table: Table, options: ReadOptions, has_actions: bool, notes: list[str]) -> Roles:
+def _assign(table: Table, options: ReadOptions, has_actions: bool, notes: list[str]) -> tuple[Roles, Layout]:
     """Which columns play which role: first those the user named, then those that are recognised."""
-    if has_actions:
-        options = replace(options, actions=())
-    roles = {role: names for role in ALIASES if (names := _named(table, options, role))}
+    roles = {role: named(flag(role), options.named(role), table.names) for role in (*ALIASES, *ROLES)}
+    roles = {role: names for role, names in roles.items() if names}
+    ignored = named("--ignore", options.ignore, table.names)
     for role in roles.keys() & SINGLE_ROLES:
         if len(roles[role]) > 1:
             raise InputError(f"{flag(role)} must name one column, but matches {listing(roles[role])}.")
+    given = {role: roles[role][0] for role in ROLES if role in roles}
 
     def free() -> list[str]:
-        taken = {name for names in roles.values() for name in names}
+        taken = {name for names in (*roles.values(), ignored) for name in names}
         return [name for name in table.names if name not in taken]
 
     def guess(role: str, names: list[str]) -> None:
         if names and role not in roles:
             roles[role] = names
 
-    for role in SINGLE_ROLES:
+    for role in ("rewards", "terminals", "timeouts"):
         guess(role, [name] if (name := recognise(role, free())) else [])
     if not options.observations:
         guess("next_observations", _family(table, ALIASES["next_observations"], free()))
-    if not has_actions:
-        guess("actions", _family(table, ALIASES["actions"], free(), numbered_first=True))
-        guess("actions", _family(table, SHORT_ACTION_NAMES, free(), numbered_only=True))
-    present = [name for name in free() if not re.fullmatch(r"next_.*|.*_next", plain(name))]
-    guess("observations", _family(table, ALIASES["observations"], present))
-    guess("observations", _leftovers(table, present))
+    if not has_actions and "actions" not in roles:
+        guess("actions", _actions(table, free()))
+    family = [] if options.observations else _family(table, ALIASES["observations"], free())
+    settled = options.observations or _speaks_for_itself(table, family, "next_observations" in roles)
+    measured = [] if settled else _measured(table, free())
+    searched = free()
+    table.expect(
+        [*filter(suggested, searched), *measured, *family, *(name for own in roles.values() for name in own)]
+    )
+    layout = Search(searched, table.values, len(table), given, measured).layout(table.origins)
+    roles = {role: names for role, names in roles.items() if role not in ROLES}
+    measured = [name for name in measured if name not in layout.unmeasured]
+    guess("observations", _observed(family, measured))
     if "observations" not in roles:
         raise InputError(
             f"Found no observations among the columns {listing(table.names)}. Name them with --observations."
         )
-    if not options.next_observations and (paired := _successors(table, roles["observations"])):
+    if not options.next_observations and (paired := _successors(table, roles["observations"], ignored)):
         roles["next_observations"] = paired
 
-    for role, names in roles.items():
-        if not options.named(role) and (role in ("observations", "actions") or plain(names[0]) != role):
+    for role, names in (roles | layout.roles).items():
+        if not options.named(role) and (role in ("observations", "actions") or names[0].casefold() != role):
             notes.append(f"Took {role.replace('_', ' ')} from {listing(names)} ({flag(role)} names others).")
     if "actions" not in roles and not has_actions:
         notes.append(
             "Found no actions: name their columns with --actions, or their file with --actions-file."
         )
     margins = [name for name, column in table.columns.items() if column.blank and not column.named]
-    if unused := [name for name in free() if name not in margins or not table.has_header]:
-        notes.append(f"Did not use the columns {listing(unused)}.")
-    return roles
+    used = {*(name for names in layout.roles.values() for name in names), *margins * table.has_header}
+    notes += unused((name for name in free() if name not in used), "columns")
+    return roles, layout
 
 
-def _named(table: Table, options: ReadOptions, role: str) -> list[str]:
-    names = []
-    for pattern in options.named(role):
-        # "x,v" is as natural to type as "x v".
-        for part in [pattern] if matching(pattern, table.names) else pattern.split(","):
-            if not (found := matching(part.strip(), table.names)):
-                raise InputError(
-                    f"{flag(role)} names {part!r}, but the columns are {listing(table.names, 30)}."
-                )
-            names += found
-    return names
+def _actions(table: Table, names: list[str]) -> list[str]:
+    family = _family(table, ALIASES["actions"], names)
+    numbered = [name for name in family if any(is_numbered(alias, name) for alias in ALIASES["actions"])]
+    if numbered and numbered != family:
+        raise InputError(
+            f"It is unclear whether {listing(name for name in family if name not in numbered)} is part of "
+            f"the action. Pass --actions {shlex.join(numbered)}, or --actions {shlex.join(family)}."
+        )
+    short = (by_number(name for name in names if is_numbered(alias, name)) for alias in SHORT_ACTION_NAMES)
+    return family or next(filter(None, short), [])
 
 
-def _family(
-    table: Table,
-    aliases: tuple[str, ...],
-    names: list[str],
-    numbered_first: bool = False,
-    numbered_only: bool = False,
-) -> list[str]:
+def _speaks_for_itself(table: Table, family: list[str], has_successors: bool) -> bool:
+    """Unlike obs_speed and state_3, a state_of_charge or a lone state may be one measurement among others."""
+    if len(family) == 1 and is_numbered("states?", family[0]):
+        return has_successors or len(table.column(family[0]).numbers) > 1
+    return bool(family) and (
+        plain(family[0]).startswith("obs")
+        or has_successors
+        or all(is_numbered("states?", name) for name in family)
+    )
+
+
+def _observed(family: list[str], measured: list[str]) -> list[str]:
+    others = [name for name in measured if name not in family]
+    if not (family and others):
+        return family or measured
+    if all(plain(name).startswith("state_of_") for name in family):
+        return measured
+    raise InputError(
+        f"It is unclear whether {listing(others)} is observed beside {listing(family)}. "
+        f"Pass --observations {shlex.join(family)[:400]}, or --observations {shlex.join(measured)[:400]}."
+    )
+
+
+def _family(table: Table, aliases: tuple[str, ...], names: list[str] | tuple[str, ...]) -> list[str]:
     """Columns such as obs, obs_3 and obs_speed. Numbered ones go by their numbers, wherever they stand."""
     for alias in aliases:
-        family = [name for name in names if re.fullmatch(rf"{alias}(\d+|_.*)?", plain(name))]
-        numbered = [name for name in family if is_numbered(alias, name)]
-        if numbered and (numbered_first or numbered_only or numbered == family):
-            return by_number(numbered)
-        if family and not numbered_only:
-            # A column such as obs_image may hold file names.
-            return [name for name in family if name in numbered or table.is_numeric(name)] or family
+        family = [
+            name
+            for name in names
+            if re.fullmatch(rf"{alias}(\d+|_(?!(masks?|next|std|(time_?)?stamp)(_|\d|$)).*)?", plain(name))
+            and not (
+                OF_THE_POLICY.fullmatch(plain(name))
+                or plain(name).endswith("_next") != alias.endswith("_next")
+            )
+        ]
+        # A column such as obs_image may hold file names.
+        family = [name for name in family if is_numbered(alias, name) or table.is_numeric(name)] or family
+        if family:
+            return by_number(family) if all(is_numbered(alias, name) for name in family) else family
     return []
 
 
-def _leftovers(table: Table, names: list[str]) -> list[str]:
-    """The number columns that are not a row index, a clock or the like."""
-    clocks = {*ALIASES["time"], *ALIASES["episode"]}
+def _measured(table: Table, names: list[str] | tuple[str, ...]) -> list[str]:
+    """The number columns that may be observations, unless they turn out to be clocks or ids."""
     return [
         name
         for name in names
         if table.is_numeric(name)
         and (table.columns[name].named or not table.has_header)
-        and not BOOKKEEPING.fullmatch(plain(name))
-        and plain(name) not in clocks
+        and not (OF_THE_POLICY.fullmatch(plain(name)) or OF_THE_TASK.fullmatch(plain(name)))
+        and not re.fullmatch(rf"({'|'.join(ALIASES['actions'])})(\d+|_.*)?", plain(name))
     ]
 
 
-def _successors(table: Table, names: list[str]) -> list[str]:
+def _successors(table: Table, names: list[str], ignored: list[str]) -> list[str]:
     """next_x or x_next for every observed x, or nothing."""
-    spelled = {plain(name): name for name in table.names}
+    spelled = {plain(name): name for name in table.names if name not in ignored}
     found = [spelled.get(f"next_{plain(name)}") or spelled.get(f"{plain(name)}_next") for name in names]
     return [name for name in found if name] if all(found) else []

@@ -2,7 +2,7 @@
 
 import glob
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,19 @@ from psistar.demos.tables.delimited import Head, is_number
 
 LONGEST_LIST = 4096
 TRUTHS = {"true", "false", "yes", "no"}
-TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d.*)?")
+TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d?:\d\d.*)?")
+TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d([.,]\d+)?)?")
+DATES = {
+    r"\d{4}([/.])\d\d?\1\d\d?": ("%Y-%m-%d",),
+    r"\d\d?\.\d\d?\.\d{4}": ("%d-%m-%Y",),
+    r"\d\d?([/-])\d\d?\1\d{4}": ("%d-%m-%Y", "%m-%d-%Y"),
+    r"\d\d?([/.-])\d\d?\1\d\d": ("%d-%m-%y", "%m-%d-%y"),
+    r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{4}": ("%d-%b-%Y", "%d-%B-%Y"),
+    r"\d\d?[ -][A-Za-z]{3}[ -]\d\d": ("%d-%b-%y",),
+    r"[A-Za-z]{3,9} \d\d?, \d{4}": ("%b-%d-%Y", "%B-%d-%Y"),
+}
+"""Other spellings, and what they may mean once each mark in them is a dash."""
+HOURS = ("", "-%H:%M", "-%H:%M:%S", "-%H:%M:%S-%n", "-%I:%M-%p", "-%I:%M:%S-%p")
 DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
 """A comma that cannot be a thousands mark."""
 QUANTITY = re.compile(r"(?!\d+([-/.:])\d+\1\d)[-+−(]?\d")
@@ -29,9 +41,25 @@ class Column:
     numeric: bool = True
     integer: bool = False
     """Whether the first rows are written as whole numbers."""
+    worded: bool = False
+    """Most of them are not numbers, though some may begin as one, as 3f2a does."""
     named: bool = True
     blank: bool = False
     repeated: bool = False
+    moments: tuple[str, ...] = ()
+    """For dates, an expression in microseconds for each way in which they may be meant."""
+    daily: bool = False
+    """Whether those are times of day."""
+    depth: int = 0
+    """How deeply lists are nested in a typed cell."""
+
+    @property
+    def text(self) -> str:
+        return f"coalesce(trim({self.sql}::VARCHAR), '')"
+
+    @property
+    def expressions(self) -> tuple[str, ...]:
+        return self.moments or (self.numbers if self.numeric else (self.text,))
 
 
 def text_columns(head: Head) -> dict[str, Column]:
@@ -49,8 +77,8 @@ def text_columns(head: Head) -> dict[str, Column]:
 def _text_column(name: str, sql: str, cells: list[str], decimal_comma: bool) -> Column:
     if cells and cells[0].casefold() in TRUTHS:
         return Column(name, sql, (f"TRY_CAST(trim({sql}) AS BOOLEAN)",))
-    if cells and TIMESTAMP.fullmatch(cells[0]):
-        return Column(name, sql, (f"epoch(TRY_CAST({sql} AS TIMESTAMP))",), numeric=False)
+    if cells and (dates := _dates(f"trim({sql})", cells[0])):
+        return _dated(name, sql, dates, bool(TIME_OF_DAY.fullmatch(cells[0])))
     if cells and re.match(r"\[|\(.*, ", cells[0]):
         items = re.findall(LIST_ITEM, cells[0])
         if 0 < len(items) <= LONGEST_LIST and all(map(is_number, items)):
@@ -61,28 +89,54 @@ def _text_column(name: str, sql: str, cells: list[str], decimal_comma: bool) -> 
         # Beside decimal commas, a point would be a thousands mark: it is made unreadable, not misread.
         spelled = f"replace(replace({spelled}, '.', '?'), ',', '.')"
     integer = all(cell.lstrip("-+").isdigit() for cell in cells)
+    worded = 2 * sum(map(is_number, set(cells))) < len(set(cells))
     numeric = any(is_number(cell) or QUANTITY.match(cell) for cell in cells)
-    return Column(name, sql, (f"TRY_CAST({spelled} AS DOUBLE)",), numeric, integer)
+    return Column(name, sql, (f"TRY_CAST({spelled} AS DOUBLE)",), numeric, integer, worded)
 
 
-def parquet_column(name: str, kind: str, first: Callable[[str], Any]) -> Column:
-    """`first` evaluates an expression on the first row."""
-    sql = '"' + name.replace('"', '""') + '"'
-    native = r"BOOLEAN|FLOAT|DOUBLE|U?(TINYINT|SMALLINT|INTEGER|BIGINT)"
-    if re.fullmatch(native, kind):
-        return Column(name, sql, (sql,), integer=kind.endswith(("INT", "INTEGER")))
-    if re.fullmatch(rf"({native})\[\d*\]", kind) and 0 < (width := first(f"len({sql})") or 0) <= LONGEST_LIST:
-        return Column(name, sql, _items(sql, width))
-    if kind.startswith(("TIME", "DATE", "INTERVAL")) and not kind.endswith("]"):
-        return Column(name, sql, (f"epoch({sql})",), numeric=False)
-    number = f"TRY_CAST({sql}::VARCHAR AS DOUBLE)"
-    numeric = kind.startswith("DECIMAL") or (kind == "VARCHAR" and first(number) is not None)
-    return Column(name, sql, (number,), numeric)
+def _dates(sql: str, cell: str) -> list[str]:
+    if TIMESTAMP.fullmatch(cell):
+        return [f"TRY_CAST({sql} AS TIMESTAMPTZ)"]
+    if TIME_OF_DAY.fullmatch(cell):
+        return [f"TRY_CAST(replace({sql}, ',', '.') AS TIME)"]
+    days = next((days for spelling, days in DATES.items() if re.fullmatch(rf"{spelling}(,? .*)?", cell)), ())
+    dashed = f"regexp_replace({sql}, '[/., ]+', '-', 'g')"
+    return [f"try_strptime({dashed}, {[day + hour for hour in HOURS]})" for day in days]
+
+
+def _dated(name: str, sql: str, dates: list[str], daily: bool) -> Column:
+    moments = tuple(f"epoch_us({each})" for each in dates)
+    return Column(name, sql, (f"epoch({dates[0]})",), numeric=False, moments=moments, daily=daily)
+
+
+def typed_columns(name: str, sql: str, kind: Any, first: Callable[[str], Any]) -> Iterator[Column]:
+    """Those of a column of DuckDB's type `kind`. `first` evaluates an expression on the first row."""
+    native, spelled = r"BOOLEAN|FLOAT|DOUBLE|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)", str(kind)
+    if kind.id == "struct":
+        for field, inner in kind.children:
+            yield from typed_columns(f"{name}.{field}", f"{sql}.{sql_name(field)}", inner, first)
+    elif re.fullmatch(native, spelled):
+        yield Column(name, sql, (sql,), integer=spelled.endswith(("INT", "INTEGER")))
+    elif re.fullmatch(rf"({native})(\[\d*\])+", spelled):
+        flat = "flatten(" * (spelled.count("[") - 1) + sql + ")" * (spelled.count("[") - 1)
+        fits = 0 < (width := first(f"len({flat})") or 0) <= LONGEST_LIST
+        yield Column(name, sql, _items(flat, width) if fits else ("NULL",), fits, depth=spelled.count("["))
+    elif spelled.startswith(("TIME", "DATE", "INTERVAL")) and not spelled.endswith("]"):
+        yield _dated(name, sql, [sql], kind.id == "time")
+    elif kind.id in ("varchar", "enum", "decimal"):
+        cell = first(f"left(trim({sql}::VARCHAR), 100000)")
+        yield _text_column(name, f"{sql}::VARCHAR", [cell] if cell else [], False)
+    else:
+        yield Column(name, sql, (f"TRY_CAST({sql}::VARCHAR AS DOUBLE)",), False)
 
 
 def _items(listed: str, width: int) -> tuple[str, ...]:
     checked = f"CASE WHEN len({listed}) = {width} THEN {listed}[1] END"
     return (checked, *(f"{listed}[{index + 1}]" for index in range(1, width)))
+
+
+def sql_name(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
 
 
 def sql_text(text: str) -> str:

@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from psistar.errors import InputError
 
@@ -31,30 +30,25 @@ class Head:
     sample: list[list[str]]
 
 
-def records(path: Path, separator: str) -> Iterator[tuple[int, list[str]]]:
+def records(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
     """The line and cells of each row that is not empty. As in DuckDB, a quoted line break starts no line."""
-    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        for line, raw in enumerate(
-            csv.reader(file, delimiter=separator, skipinitialspace=separator != " "), 1
-        ):
-            if any(cells := [cell.strip() for cell in raw]):
-                yield line, cells
+    lines = (match[0] for match in re.finditer(r".*\n|.+", text))
+    for line, raw in enumerate(csv.reader(lines, delimiter=separator, skipinitialspace=True), 1):
+        if any(cells := [cell.strip() for cell in raw]):
+            yield line, cells
 
 
-def read_head(path: Path, separator: str) -> Head:
-    top = dict(islice(records(path, separator), SAMPLE_ROWS))
+def read_head(text: str, separator: str) -> Head:
+    top = dict(islice(records(text, separator), SAMPLE_ROWS))
     rows = list(top.values())
     if not rows:
         raise InputError("The table has no rows.")
     # DuckDB never tries spaces, and with no header it parts 1,5;2,5 at the commas.
-    if separator == ",":
-        last = ",".join(rows[-1])
-        if len(rows[-1]) == 1 and " " in last and _is_data(last.split()):
-            return read_head(path, " ")
-        if parted := re.fullmatch(r"[-+−\d,eE ]+([;\t])[-+−\d,eE ;\t]+", last):
-            return read_head(path, parted[1])
-    if separator == " " and not all(all(cells[: _extent(cells)]) for cells in rows):
-        raise InputError("The columns are lined up with runs of spaces. Part them with commas or tabs.")
+    last = ",".join(rows[-1])
+    if len(rows[-1]) == 1 and separator != " " and " " in last and any(map(is_number, last.split())):
+        return read_head(text, " ")
+    if separator == "," and (parted := re.fullmatch(r"[-+−\d,eE ]+([;\t])[-+−\d,eE ;\t]+", last)):
+        return read_head(text, parted[1])
 
     # A title is narrower than the table. A narrow row of numbers is no title, but ragged.
     width = Counter(map(_extent, reversed(rows))).most_common(1)[0][0]
@@ -84,10 +78,13 @@ def _is_data(cells: list[str]) -> bool:
 
 
 def _numbers_the_columns(first: list[str], last: list[str]) -> bool:
-    """pandas heads unnamed columns 0, 1, 2, ..., which stands out above fractions."""
-    names = [cell for cell in first if cell]
+    """pandas heads unnamed columns 0, 1, 2, ..., which stands out above fractions, or beside a name."""
+    names = list(filter(is_number, first))
     whole = any(cell.lstrip("-").isdigit() for cell in last[1:])
-    return len(names) > 1 and names == [str(index) for index in range(len(names))] and not whole
+    worded = any(
+        cell and not is_number(cell) and is_number(below) for cell, below in zip(first, last, strict=False)
+    )
+    return len(names) > 1 and names == [str(index) for index in range(len(names))] and (worded or not whole)
 
 
 def _extent(cells: list[str]) -> int:
