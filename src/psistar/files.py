@@ -12,7 +12,7 @@ from pathlib import Path
 
 from psistar.errors import InputError
 
-ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252"]
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 
 SCRATCH_PREFIX = ".psistar-"
 MARKER_PATIENCE = 120.0
@@ -86,9 +86,8 @@ def read_text(path: Path) -> str:
     """In whichever encoding it was saved, and with any line ends as "\\n"."""
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(
-        path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
-    )
+    # With next to no sample to judge by, the first encoding that fits wins. A guess takes "−" for "âˆ’".
+    decoded = from_bytes(path.read_bytes(), 1, 1, math.inf, ENCODINGS, preemptive_behaviour=False)
     if (best := decoded.best()) is None:
         raise InputError("This is not text. Save it as CSV in UTF-8.")
     return io.IncrementalNewlineDecoder(None, translate=True).decode(str(best), final=True)

@@ -48,6 +48,13 @@ SPELLINGS = {
     "byte-order mark": ["\ufeff" + HEADER, *ROWS],
     "title": ["Pendulum log, second try", "", HEADER, *ROWS],
     "spreadsheet title": ["Pendulum log,,,,", ",,,,", HEADER, *ROWS],
+    "units": [HEADER, "-,s,m,1/s,N", *ROWS],
+    "true minus signs": [HEADER + ",who", *(row.replace("-", "−") + ",Zoë" for row in ROWS)],
+    "remarks that begin with a digit": [
+        HEADER + ",note",
+        ROWS[0] + ",2nd try",
+        *(row + ",ok" for row in ROWS[1:]),
+    ],
     "empty rows": ["", HEADER, "", *ROWS[:5], ",,,,", "  ", *ROWS[5:], ",,", ""],
     "row index": ["," + HEADER, *(f"{index},{row}" for index, row in enumerate(ROWS))],
     "remarks": [HEADER + ",remark", ROWS[0] + ',"two\nlines, here"', *(row + "," for row in ROWS[1:])],
@@ -108,6 +115,9 @@ def test_a_bad_row_is_reported_with_its_line(text_file, row, message):
         ([HEADER], "no rows"),
         (["x,v,action", "(3.5),1,0"], r"'x' has '\(3.5\)'"),
         (["x,v,action", "12 m,1,0"], "'x' has '12 m'"),
+        (["x,v,action", "NA,NA,NA", "1,1,0"], "'NA' in line 2"),
+        (['{"x": "n/a", "v": 1}', '{"x": 2.5, "v": 1}'], "'x' has 'n/a' in row 1"),
+        (["\0".join("x,v,action"), "\0".join("1,1,0")], "UTF-16 with no byte-order mark"),
         (["obs,obs,action", "1,2,3"], "Two columns are called 'obs'"),
         (["obs,action,done", "1,2,3"], "'done' has 3 in line 2"),
         (["name,action", "a,1"], "no observations among the columns name, action"),
@@ -119,7 +129,7 @@ def test_a_bad_table_is_refused_with_the_cause(text_file, lines, message):
         load_demos(text_file(*lines))
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-8", "cp1252"])
 def test_another_encoding_is_read(text_file, encoding):
     demos = load_demos(text_file("höhe,action,who", "1.5,1,Zoë", "2.5,1,Al", encoding=encoding))
     assert (demos.columns, demos.observations.tolist()) == (("höhe",), [[1.5], [2.5]])

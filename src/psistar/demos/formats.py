@@ -106,3 +106,5 @@ def _require_text(path: Path, start: bytes) -> None:
         raise InputError(f"This does not begin as {suffix} files do: it is damaged, or has the wrong name.")
     if b"\0\0\0\0" in start or re.search(rb"[\x01-\x08]", start.replace(b"\0", b"")[:16]):
         raise InputError(f"This is not a format that psistar reads. It reads {READABLE}.")
+    if re.match(rb"\0?([^\0]\0){8}", start):
+        raise InputError("This seems to be UTF-16 with no byte-order mark. Save it as UTF-8.")

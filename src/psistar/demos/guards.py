@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -67,7 +68,8 @@ def damage(what: str) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        detail = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+        detail = (str(error).strip().splitlines() or [type(error).__name__])[0]
+        detail = re.sub(r' in file "[^"]*"', "", detail)[:200]  # which may be a scratch copy
         raise InputError(f"{what} is damaged or cut short ({detail}). Copy or save it again.") from error
 
 

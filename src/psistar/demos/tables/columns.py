@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from psistar.demos.tables.delimited import Head, is_number
+from psistar.demos.tables.delimited import SAMPLE_ROWS, Head, is_number
 
 LONGEST_LIST = 4096
 TRUTHS = {"true", "false", "yes", "no"}
@@ -90,7 +90,7 @@ def _text_column(name: str, sql: str, cells: list[str], decimal_comma: bool) -> 
         spelled = f"replace(replace({spelled}, '.', '?'), ',', '.')"
     integer = all(cell.lstrip("-+").isdigit() for cell in cells)
     worded = 2 * sum(map(is_number, set(cells))) < len(set(cells))
-    numeric = any(is_number(cell) or QUANTITY.match(cell) for cell in cells)
+    numeric = any(map(is_number, cells)) or 2 * sum(bool(QUANTITY.match(cell)) for cell in cells) > len(cells)
     return Column(name, sql, (f"TRY_CAST({spelled} AS DOUBLE)",), numeric, integer, worded)
 
 
@@ -109,23 +109,24 @@ def _dated(name: str, sql: str, dates: list[str], daily: bool) -> Column:
     return Column(name, sql, (f"epoch({dates[0]})",), numeric=False, moments=moments, daily=daily)
 
 
-def typed_columns(name: str, sql: str, kind: Any, first: Callable[[str], Any]) -> Iterator[Column]:
-    """Those of a column of DuckDB's type `kind`. `first` evaluates an expression on the first row."""
+def typed_columns(name: str, sql: str, kind: Any, top: Callable[[str, int], list[Any]]) -> Iterator[Column]:
+    """Those of a column of DuckDB's type `kind`. `top` evaluates an expression on the first so many rows."""
     native, spelled = r"BOOLEAN|FLOAT|DOUBLE|U?(TINYINT|SMALLINT|INTEGER|BIGINT|HUGEINT)", str(kind)
     if kind.id == "struct":
         for field, inner in kind.children:
-            yield from typed_columns(f"{name}.{field}", f"{sql}.{sql_name(field)}", inner, first)
+            yield from typed_columns(f"{name}.{field}", f"{sql}.{sql_name(field)}", inner, top)
     elif re.fullmatch(native, spelled):
         yield Column(name, sql, (sql,), integer=spelled.endswith(("INT", "INTEGER")))
     elif re.fullmatch(rf"({native})(\[\d*\])+", spelled):
         flat = "flatten(" * (spelled.count("[") - 1) + sql + ")" * (spelled.count("[") - 1)
-        fits = 0 < (width := first(f"len({flat})") or 0) <= LONGEST_LIST
+        fits = 0 < (width := top(f"len({flat})", 1)[0] or 0) <= LONGEST_LIST
         yield Column(name, sql, _items(flat, width) if fits else ("NULL",), fits, depth=spelled.count("["))
     elif spelled.startswith(("TIME", "DATE", "INTERVAL")) and not spelled.endswith("]"):
         yield _dated(name, sql, [sql], kind.id == "time")
     elif kind.id in ("varchar", "enum", "decimal"):
-        cell = first(f"left(trim({sql}::VARCHAR), 100000)")
-        yield _text_column(name, f"{sql}::VARCHAR", [cell] if cell else [], False)
+        text = f"({sql} ->> '$')" if spelled == "JSON" else f"{sql}::VARCHAR"  # JSON's mark of mixed types
+        cells = top(f"left(trim({text}), 100000)", SAMPLE_ROWS)
+        yield _text_column(name, text, list(filter(None, cells)), False)
     else:
         yield Column(name, sql, (f"TRY_CAST({sql}::VARCHAR AS DOUBLE)",), False)
 

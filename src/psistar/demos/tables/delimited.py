@@ -63,6 +63,8 @@ def read_head(text: str, separator: str) -> Head:
         return Head(separator, None, width, line - 1, 0, rows)
     if not sample:
         raise InputError("The table has a header but no rows.")
+    if _gives_units(sample[0], sample[1:]):
+        line, titles, sample = list(top)[titles + 1], titles + 1, sample[1:]
     # NumPy's savetxt begins a header with "# ".
     header = first[1:] if separator == " " and first[0] == "#" else first
     width = max(_extent(header), min(len(header), len(sample[0])))
@@ -75,6 +77,14 @@ def is_number(cell: str) -> bool:
 
 def _is_data(cells: list[str]) -> bool:
     return 2 * sum(map(is_number, cells)) > sum(map(bool, cells))
+
+
+def _gives_units(cells: list[str], below: list[list[str]]) -> bool:
+    """A line under the header with no number, though several columns hold nothing else."""
+    numeric = sum(all(map(is_number, column)) for column in zip(*below, strict=False))
+    return numeric > 1 and not any(
+        re.match(r"[-+−(.]?\d(?!/)|n/?a$|nan$|null$", cell, re.IGNORECASE) for cell in cells
+    )
 
 
 def _numbers_the_columns(first: list[str], last: list[str]) -> bool:

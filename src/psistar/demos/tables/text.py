@@ -42,7 +42,9 @@ class TextTable(Table):
                 self._write(self._like_the_first(text) if self._shifts else self._first(text))
         head = self._head
         self.has_header = head.header is not None
-        self.notes = (f"Skipped {head.titles} lines of title above the table.",) if head.titles else ()
+        self.notes = (
+            (f"Skipped {head.titles} lines of title or units above the rows.",) if head.titles else ()
+        )
         self.columns = text_columns(head)
         # Every cell is read as text: a sniffed integer type would round a later 1.5 without a word.
         types = ", ".join(f"c{index}: 'VARCHAR'" for index in range(head.width))

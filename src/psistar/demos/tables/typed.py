@@ -69,12 +69,17 @@ class TypedTable(Table):
                 column.name: column
                 for name, kind in self.types.items()
                 if name != "file_index"
-                for column in typed_columns(name, sql_name(name), kind, self.first)
+                for column in typed_columns(name, sql_name(name), kind, self._top)
             }
 
     def first(self, sql: str) -> Any:
-        rows = self._database.execute(f"SELECT {sql} FROM {self._rows} LIMIT 1").fetchall()
-        return rows[0][0] if rows else None
+        return self._top(sql, 1)[0]
+
+    def _top(self, sql: str, rows: int) -> list[Any]:
+        return [
+            row[0]
+            for row in self._database.execute(f"SELECT {sql} FROM {self._rows} LIMIT {rows}").fetchall()
+        ]
 
     def each_row(self) -> Iterator[dict[str, Any]]:
         """Each cell as Python's own lists and numbers. Struct fields are paths."""
