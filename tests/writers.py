@@ -81,6 +81,9 @@ npz_with("terminals", lambda each: {"terminals": flags(each)})
 npz_with("MushroomRL's last", lambda each: {"absorbing": 0 * flags(each), "last": flags(each)})
 npz_with("flags of starts", lambda each: {"episode_starts": flags(each, first=True)})
 npz_with("rows of starts", lambda each: {"episode_starts": np.flatnonzero(flags(each, first=True))})
+npz_with("rows from 1", lambda each: {"start_indices": np.flatnonzero(flags(each, first=True)) + 1})
+npz_with("boundaries", lambda each: {"episode_boundaries": lengths(each).cumsum()[:-1]})
+npz_with("offsets", lambda each: {"episode_offsets": np.r_[0, lengths(each).cumsum()]})
 npz_with("stops", lambda each: {"episode_ends": lengths(each).cumsum()})
 npz_with("last rows", lambda each: {"episode_ends": lengths(each).cumsum() - 1})
 npz_with("lengths", lambda each: {"traj_lengths": lengths(each)})
@@ -168,6 +171,11 @@ def polars_frame(episodes, folder):
 @writer
 def a_frame_each(episodes, folder):
     return [frame_of(each) for each in episodes], {}
+
+
+@writer
+def a_list_under_each_key(episodes, folder):
+    return {key: [each[key] for each in episodes] for key in episodes[0]}, {}
 
 
 @writer

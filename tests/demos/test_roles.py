@@ -40,6 +40,7 @@ MEASURED = {
     "run": NOISE,
     "frame": RNG.integers(0, 3, ROWS),
     "last": NOISE,
+    "n": (3000 + 50 * NOISE).round(),
     "a_x": NOISE,
 }
 
@@ -86,6 +87,7 @@ PARTINGS = [
     {"Episode #": EPISODE},
     {"traj_id": 9 - EPISODE},
     {"run": EPISODE},
+    {"lap": EPISODE, "k": STEP},
     {"subject": [f"S{each}" for each in EPISODE]},
     {"subject": EPISODE // 2, "trial": EPISODE % 2},
     {"subject": EPISODE // 2, "episode": EPISODE % 2, "step": STEP},

@@ -206,6 +206,10 @@ def test_a_table_gives_text_and_numbers_by_any_case(text_file):
         table.numbers("fare")
 
 
+def test_an_accent_is_the_same_label_however_it_is_composed(text_file):
+    assert set(read_table(text_file("n,choice", "1,caf\u00e9", "2,cafe\u0301")).text("choice")) == {"café"}
+
+
 def test_parquet_keeps_its_types_and_reports_bad_rows(tmp_path):
     path = tmp_path / "a.parquet"
     pq.write_table(

@@ -18,20 +18,24 @@ NUMBER = r"(_?(ids?|index|idx|number|num|no|nr|name))?"
 UNIT = r"(_(s|secs?|seconds|ms|millis|[uμn]s|min|h|utc|local))?"
 SUGGESTIONS = {
     "episode": rf"(episodes?|eps?|traj|trajectory|rollout|demo|demonstration){NUMBER}",
-    "trial": rf"(trial|run|take|game|trip|attempt|recording|sequence){NUMBER}",
+    "trial": rf"(trial|run|take|game|trip|attempt|recording|sequence|flight|lap|experiment){NUMBER}",
     "owner": (
         rf"(subject|participant|individual|person|user|animal|agent|operator|vehicle|robot|household|firm"
-        rf"|customer|env|environment|worker|session|seed){NUMBER}|id"
+        rf"|customer|env|environment|worker|session|seed|patient|player|mouse){NUMBER}"
+        r"|((car|bus|drone|track|drive|match|test)_)?id"
     ),
     "counter": rf"((time|episode)_?)?step{NUMBER}|timesteps|frame_(index|idx)",
     "time": (
         rf"((sim|wall|unix|ros|system|elapsed)_)?(time(_?stamp)?s?|stamp|date_?time|elapsed){UNIT}|t_(s|sec|ms)"
     ),
     "date": "date",
-    "tick": rf"t|(frame|tick|period|iteration){NUMBER}",
+    "tick": rf"[tkn]|sample|counter|epoch|year|(frame|tick|period|iteration){NUMBER}",
     "index": r"unnamed_\d+|(.*_)?(index|idx|ids?|[ug]uid|hash)|row|level_\d+|index_level_\d+",
     "timely": r"(.*_)?(time|(time)?stamp|clock|steps?|frames?|ticks?|n?sec(ond)?s?|millis|seq)(_.*)?",
-    "episode_starts": r"(episode|ep|traj)_(starts?|begins?)(_idxs?|_indices)?|is_first|new_episode",
+    "episode_starts": (
+        r"(episode|ep|traj)_(starts?|begins?|offsets|boundaries)(_idxs?|_indices)?|start_indices|is_first"
+        r"|new_episode"
+    ),
     "episode_ends": r"(episode|ep|traj)_(ends?|terminals|done)(_idxs?|_indices)?|is_last|end_of_episode",
     "episode_lengths": r"(episode|ep|traj|trajectory|path|seq)_(lengths?|lens?)",
     "mark": r"first|starts|last|ends|lengths",
@@ -250,7 +254,8 @@ def marked_rows(role: str, marks: np.ndarray, rows: int) -> np.ndarray | None:
     elif len(marks) == rows and marks.max() <= 1:
         stops = np.union1d(np.flatnonzero(marks[1:] if role == "episode_starts" else marks) + 1, [rows])
     elif role == "episode_starts":
-        stops = np.append(marks[marks < rows][1:], rows) if marks[0] == 0 else marks[:0]
+        marks -= marks[0] == 1  # as MATLAB counts
+        stops = np.append(marks[int(marks[0] == 0) : len(marks) - int(marks[-1] == rows)], rows)
     else:
         stops = marks[int(marks[0] == 0 and marks[-1] == rows) :] + (marks[-1] == rows - 1)
     return stops - 1 if len(stops) and stops[-1] == rows and (np.diff(stops, prepend=0) > 0).all() else None

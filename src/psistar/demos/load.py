@@ -93,6 +93,10 @@ def _from_memory(source: Any, options: ReadOptions, actions: np.ndarray | None) 
             TypedTable.of_frame(Path("The data frame"), source, options.max_gb), options, actions
         )
     if isinstance(source, Mapping):
+        if episodes := _ragged_episodes(source):
+            return concatenated(
+                {str(i): read_keyed(each, options, None, True) for i, each in enumerate(episodes)}
+            )
         return read_keyed(source, options, actions)
     if isinstance(source, list | tuple) and source and all(map(_is_frame, source)):
         return concatenated(
@@ -113,6 +117,16 @@ def _from_memory(source: Any, options: ReadOptions, actions: np.ndarray | None) 
     if not isinstance(source, Iterable):
         raise InputError(f"Give a path, a dict of arrays or a list of episodes, not {type(source).__name__}.")
     return Demos.from_episodes(source)
+
+
+def _ragged_episodes(arrays: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """Where each key lists an array for every episode, and those differ in length."""
+    lists = arrays.values()
+    if not all(isinstance(each, list) and all(isinstance(a, np.ndarray) for a in each) for each in lists):
+        return []
+    if len(set(map(len, lists))) != 1 or not all(len(set(map(np.shape, each))) > 1 for each in lists):
+        return []
+    return [dict(zip(arrays, episode, strict=True)) for episode in zip(*lists, strict=True)]
 
 
 def _is_frame(source: Any) -> bool:

@@ -14,11 +14,12 @@ ALIASES = {
     "actions": ("actions", "action", "acts", "act", "acs"),
     "next_observations": (
         *("next_observations", "next_observation", "next_obs", "obs_next", "next_states", "next_state"),
+        "new_obs",
     ),
     "rewards": ("rewards", "reward", "rews", "rew", "next_reward"),
     "terminals": (
         *("terminals", "terminal", "terminations", "termination", "terminated", "is_terminal"),
-        *("is_terminated", "absorbing", "dones", "done", "is_done"),
+        *("is_terminated", "absorbing", "dones", "done", "is_done", "dones_float"),
     ),
     "timeouts": ("timeouts", "timeout", "truncations", "truncation", "truncated", "is_truncated"),
     "successes": (),  # only where the user names it

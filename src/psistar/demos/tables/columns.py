@@ -26,7 +26,7 @@ DATES = {
 HOURS = ("", "-%H:%M", "-%H:%M:%S", "-%H:%M:%S-%n", "-%I:%M-%p", "-%I:%M:%S-%p")
 DECIMAL_COMMA = re.compile(r"[-+−]?(?![1-9]\d{0,2},\d{3}$)\d*,\d+([eE][-+]?\d+)?")
 """A comma that cannot be a thousands mark."""
-QUANTITY = re.compile(r"(?!\d+([-/.:])\d+\1\d)[-+−(]?\d")
+QUANTITY = re.compile(r"(?!\d+([-/.:])\d+\1\d)[-+−(]?\d[\d.,' ]*+\D*+\d?$")
 """Meant for a number, as "12 m" and "(3.5)" are and a date is not: such a column is refused, not skipped."""
 LIST_ITEM = r"[^\s,;\[\]()]+"
 
@@ -55,7 +55,7 @@ class Column:
 
     @property
     def text(self) -> str:
-        return f"coalesce(trim({self.sql}::VARCHAR), '')"
+        return f"coalesce(nfc_normalize(trim({self.sql}::VARCHAR)), '')"
 
     @property
     def expressions(self) -> tuple[str, ...]:
