@@ -26,6 +26,16 @@ def test_the_mixture_loss_charges_only_for_the_nearest_mode_and_for_its_probabil
     np.testing.assert_allclose(loss, 0.1 - TEMPERATURE * np.log(0.25), rtol=1e-5)
 
 
+def test_with_no_task_the_middle_of_two_ways_cannot_win_by_chance():
+    rng = np.random.default_rng(0)
+    states = rng.uniform(size=(600, 1))
+    # The rows that are held out, which are the last, favour the middle.
+    steering = np.append(rng.choice([-0.9, 0.9], 480), np.zeros(120))[:, None]
+    method = ps.BC(candidates=2, updates=600, teacher=False)
+    policy = ps.imitate(ps.Demos(states, steering), method=method, progress=False).policy
+    assert np.median(abs(policy(states))) > 0.7
+
+
 @pytest.mark.parametrize(("env", "timed"), [("Fork-v0", True), ("Fork-v0", False), (None, True)])
 def test_of_two_ways_round_an_obstacle_the_winner_takes_one(env, timed):
     demos = ps.Demos.from_episodes((seen[:8], done) for seen, done in probes.fork_demos().each_episode())

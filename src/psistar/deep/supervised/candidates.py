@@ -53,10 +53,11 @@ def recipes(settings: Cloning, problem: Problem, by_default: bool, own_network: 
         raise InputError("hindsight needs whole episodes of real numbers that show one goal. Leave it out.")
     choices = fixed if aims else fixed | {"hindsight": False}
     offered = [each for each in RECIPES if timed or each.chunk == 1]
+    plain: list[Recipe | None] = [] if fixed else [None]
     if not problem.task.playable:  # a held-out error cannot tell one of two ways from the middle between them
         offered = [dataclasses.replace(each, modes=max(each.modes, Recipe().modes)) for each in offered]
+        plain = [] if settings.candidates != 1 and _forks(problem) else plain
     usual = dict.fromkeys(_with(each, choices) for each in offered)
-    plain: list[Recipe | None] = [] if fixed else [None]
     return [*plain, *usual][: settings.candidates]
 
 
