@@ -7,6 +7,7 @@ Score = (return − random) / (expert − random), over 20 episodes with the mos
 import argparse
 import importlib
 import json
+import logging
 import os
 import re
 import shlex
@@ -35,6 +36,7 @@ EPISODES = 20
 CLASSIC = ("CartPole-v1", "MountainCar-v0", "Acrobot-v1")
 
 Result = dict[str, Any]
+logging.getLogger("psistar").setLevel(logging.ERROR)
 
 
 @cache
