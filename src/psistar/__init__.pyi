@@ -2,6 +2,8 @@
 
 from . import tabular as tabular
 from .app.api import imitate as imitate, prepare as prepare, resume as resume, train_expert as train_expert
+from .app.irl.analysis import irl as irl
+from .app.irl.results import IrlResult as IrlResult
 from .app.runs.driver import Interrupted as Interrupted
 from .app.export import export_onnx as export_onnx
 from .app.runs.loading import (

@@ -17,8 +17,8 @@ from PIL import Image
 from writers import WRITERS, random_episodes
 
 from psistar import tabular
+from psistar.app.irl.options import Options
 from psistar.app.irl.problems import from_tables
-from psistar.app.irl.tables import Columns
 from psistar.demos import conform, infer_spaces, load_demos, save_demos
 from psistar.demos.summary import describe
 from psistar.errors import InputError
@@ -239,7 +239,7 @@ def test_damaged_files_of_actions(demos, tmp_path, name):
 IRL_TABLES = {
     "choices": "episode,time,state,action\n1,0,0,keep\n1,5,1,keep\n1,15,1,fix\n2,0,0,fix\n2,5,0,keep\n",
     "features": "state,action,wear,cost\n0,keep,0,0\n1,keep,1.5,0\n,fix,0,1\n",
-    "moves": "action,move,next_state,probability\nkeep,0,,0.7\nkeep,1,,0.3\nfix,,0,1\n",
+    "transitions": "action,move,next_state,probability\nkeep,0,,0.7\nkeep,1,,0.3\nfix,,0,1\n",
 }
 
 
@@ -252,7 +252,7 @@ def test_damaged_tables_of_the_irl_command(tmp_path, name):
 
     def fit():
         with contextlib.suppress(InputError):
-            problem = from_tables(*paths.values(), Columns(), 0.9, None, ())
+            problem = from_tables(Options(**paths), 0.9)
             assert np.isfinite(tabular.empirical_occupancy(problem.mdp, problem.expert)).all()
             return True
         return False

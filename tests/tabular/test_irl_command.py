@@ -8,10 +8,9 @@ from numpy.testing import assert_allclose
 
 from psistar import tabular
 from psistar.app.cli import main
-from psistar.app.cli.irl import Method
 from psistar.app.irl import plots, problems
 from psistar.app.irl.labels import Labels
-from psistar.app.irl.tables import Columns
+from psistar.app.irl.options import Method, Options
 from psistar.demos import Demos
 
 CHOICES = "state,action\n" + "new,keep\n" * 9 + "new,fix\n" + "worn,keep\n" * 2 + "worn,fix\n" * 4
@@ -129,7 +128,7 @@ def recorded(episodes, times):
         choices="episode,time,state,action\n"
         + "".join(f"{e},{t},a,go\n" for e, t in zip(episodes, times, strict=True))
     )
-    return problems.from_tables(Path("choices.csv"), None, None, Columns(), 0.5, None, ()).expert
+    return problems.from_tables(Options(choices=Path("choices.csv")), 0.5).expert
 
 
 @pytest.mark.parametrize(
@@ -143,8 +142,8 @@ def recorded(episodes, times):
 )
 def test_any_even_clock_shows_a_missing_row(times, steps):
     demos = recorded([1] * len(times), times)
-    assert demos.timesteps.tolist() == steps
-    assert demos.successors()[0].tolist() == np.flatnonzero(np.diff(steps) == 1).tolist()
+    assert demos.steps.tolist() == steps
+    assert np.flatnonzero(demos.successors >= 0).tolist() == np.flatnonzero(np.diff(steps) == 1).tolist()
 
 
 @pytest.mark.parametrize("ids", [(10**18, 10**18 + 1), ("3f2a-77c1", "b01d-9e44")])
@@ -187,13 +186,12 @@ def test_a_terminal_state_needs_no_transitions(undrawn):
         ({"choices": "state,did\nnew,fix\n"}, OWN, "Name it with --action"),
         ({}, "choices.csv --features features.csv --discount 0.9", "Pass --transitions"),
         ({}, "choices.csv --features features.csv", "Give --discount"),
-        ({}, "choices.csv --discount 0.9", "needs --features"),
-        ({}, f"{OWN} --penalty 1", "--penalty does not apply"),
+        ({}, f"{OWN} --rounds 1", "--rounds does not apply"),
         ({}, f"{OWN} --discount 1", "State new never leads to an end.*--terminal"),
         ({}, "--world ng-russell --episodes 5 --seed -1", "seed must be 0 or more"),
         ({"choices": "episode,state,action\n1,new,fix\n2,new,fix\nx,new,fix\n"}, OWN, "'x' in line 4"),
         (
-            {"choices": "state,action\n" + "".join(f"{row}.5,{row}.25\n" for row in range(12_000))},
+            {"choices": "state,action\n" + "".join(f"s{row},{row}.25\n" for row in range(12_000))},
             "choices.csv --discount 0.9 --method clone",
             "States × actions would be 144,000,000.*bins",
         ),

@@ -16,14 +16,14 @@ from psistar.errors import InputError
 
 NUMBER = r"(_?(ids?|index|idx|number|num|no|nr|name))?"
 UNIT = r"(_(s|secs?|seconds|ms|millis|[uμn]s|min|h|utc|local))?"
+SUBJECT = (
+    r"(subj(ect)?|participant|individual|person|respondent|user|animal|agent|operator|vehicle|robot|household"
+    rf"|firm|customer|worker|patient|player|mouse|rat|monkey){NUMBER}|((car|bus|drone)_)?id"
+)
 SUGGESTIONS = {
     "episode": rf"(episodes?|eps?|traj|trajectory|rollout|demo|demonstration){NUMBER}",
     "trial": rf"(trial|run|take|game|trip|attempt|recording|sequence|flight|lap|experiment){NUMBER}",
-    "owner": (
-        rf"(subject|participant|individual|person|user|animal|agent|operator|vehicle|robot|household|firm"
-        rf"|customer|env|environment|worker|session|seed|patient|player|mouse){NUMBER}"
-        r"|((car|bus|drone|track|drive|match|test)_)?id"
-    ),
+    "owner": rf"{SUBJECT}|(env|environment|session|seed){NUMBER}|(track|drive|match|test)_id",
     "counter": rf"((time|episode)_?)?step{NUMBER}|timesteps|frame_(index|idx)",
     "time": (
         rf"((sim|wall|unix|ros|system|elapsed)_)?(time(_?stamp)?s?|stamp|date_?time|elapsed){UNIT}|t_(s|sec|ms)"

@@ -3,7 +3,15 @@
 from . import worlds as worlds
 from .adversarial import gail as gail, gail_conjugate as gail_conjugate, gail_regulariser as gail_regulariser
 from .apprenticeship import max_margin as max_margin, mwal as mwal, projection as projection
+from .choices import Choices as Choices
+from .classes import (
+    LatentClasses as LatentClasses,
+    latent_types as latent_types,
+    reward_phases as reward_phases,
+)
 from .cloning import clone as clone
+from .counterfactuals import Counterfactual as Counterfactual, counterfactual as counterfactual
+from .discounting import estimate_discount as estimate_discount
 from .entropy import max_causal_entropy as max_causal_entropy, max_entropy as max_entropy
 from .estimation import estimate as estimate
 from .expert import empirical_occupancy as empirical_occupancy, feature_expectations as feature_expectations
@@ -25,4 +33,5 @@ from .programs import (
 )
 from .sampling import sample as sample
 from .tasks import Cells as Cells, discretise as discretise, from_gymnasium as from_gymnasium
+from .validation import HeldOut as HeldOut, held_out as held_out
 from .worlds import gridworld as gridworld

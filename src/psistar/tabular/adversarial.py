@@ -13,6 +13,7 @@ from psistar.tabular.checks import refuse_past, require_count
 from psistar.tabular.expert import Expert, expert_occupancy
 from psistar.tabular.fit import Fit, as_history
 from psistar.tabular.graphs import action_sums
+from psistar.tabular.guesses import doubting_guesses
 from psistar.tabular.linear import MAX_WIDTH, factorise
 from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import flow_matrix, occupancy_entropy
@@ -47,6 +48,7 @@ def gail_conjugate(rho: np.ndarray, expert_rho: np.ndarray) -> float:
     return float((special.entr(rho + expert_rho) - special.entr(rho) - special.entr(expert_rho)).sum())
 
 
+@doubting_guesses
 def gail(
     mdp: MDP, expert: Expert, *, entropy: float = 0.0, tolerance: float = 1e-6, max_iterations: int = 300
 ) -> Fit:

@@ -11,6 +11,7 @@ from psistar.tabular.checks import DENSE_LIMIT, refuse_past, require_count
 from psistar.tabular.expert import Expert, expert_expectations
 from psistar.tabular.features import FeatureArray, Features
 from psistar.tabular.fit import Fit, Mixture, as_history
+from psistar.tabular.guesses import doubting_guesses
 from psistar.tabular.mdp import MDP
 from psistar.tabular.planning import RESIDUAL, Bellman, plan, solve
 from psistar.weights import ball_weights, simplex_weights
@@ -77,6 +78,7 @@ class Responses:
         )
 
 
+@doubting_guesses
 def max_margin(
     mdp: MDP,
     features: FeatureArray,
@@ -96,6 +98,7 @@ def max_margin(
     return _approach(responses, tolerance, max_iterations, along_segment=False)
 
 
+@doubting_guesses
 def projection(
     mdp: MDP,
     features: FeatureArray,
@@ -152,6 +155,7 @@ def _approach(responses: Responses, tolerance: float, max_iterations: int, *, al
     return responses.fit(method, best_weights, shares, converged, figures=figures, notes=tuple(notes))
 
 
+@doubting_guesses
 def mwal(
     mdp: MDP, features: FeatureArray, expert: Expert, *, names: Sequence[str] | None = None, rounds: int = 500
 ) -> Fit:

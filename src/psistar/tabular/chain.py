@@ -70,7 +70,8 @@ class Chain:
         """Q − V with each of the (S, A, K) features as the reward: ∂ log π / ∂w, for a soft-optimal policy.
 
         Each comes after the index of its step, and before the next step's values (S, K) and the dynamics that
-        lead to them. Steps come last first, to hold one at a time.
+        lead to them. Steps come last first, to hold one at a time. With a horizon, the features may have
+        the step as a first axis.
         """
         if self.mdp.horizon is None:
             following = self._system.solve(_mean_over_actions(self.policy, features))
@@ -79,8 +80,8 @@ class Chain:
             following = np.zeros((self.mdp.n_states, features.shape[-1]))
             steps = [(step, step) for step in reversed(range(self.mdp.horizon))]
         for step, index in steps:
-            q = (self.dynamics(step) @ (self.mdp.discount * following)).reshape(features.shape)
-            q += features
+            q = (self.dynamics(step) @ (self.mdp.discount * following)).reshape(features.shape[-3:])
+            q += features[step] if features.ndim == 4 else features
             values = _mean_over_actions(self.policy[index], q)
             q -= values[:, None]
             yield index, q, following, self.dynamics(step)

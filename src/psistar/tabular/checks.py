@@ -46,15 +46,15 @@ def nonnegative_array(name: str, values: ArrayLike) -> np.ndarray:
     return array
 
 
-def index_array(name: str, values: ArrayLike, count: int | None = None) -> np.ndarray:
+def index_array(name: str, values: ArrayLike, count: int | None = None, lowest: int = 0) -> np.ndarray:
     """One state or action per row, as integers from 0 up to `count`."""
     array = np.atleast_1d(finite_array(name, values))
     if array.size != len(array):
         raise InputError(f"Each {name} must be one index, but they have shape {array.shape}.")
     array = array.ravel()
-    allowed = "of at least 0" if count is None else f"from 0 to {count - 1}"
+    allowed = f"of at least {lowest}" if count is None else f"from 0 to {count - 1}"
     refuse_where(
-        (array != np.floor(array)) | (array < 0) | (array >= (count or 2**53)),
+        (array != np.floor(array)) | (array < lowest) | (array >= (count or 2**53)),
         lambda row: f"The {name} at index {row} is {array[row]:g}: it must be a whole number {allowed}.",
     )
     return array.astype(np.intp)

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import special
 
-from psistar.demos import Demos
+from psistar.tabular.choices import Record
 from psistar.tabular.expert import Expert, expert_frequencies
 from psistar.tabular.fit import Fit
 from psistar.tabular.mdp import MDP
@@ -15,7 +15,7 @@ def clone(mdp: MDP, expert: Expert) -> Fit:
     frequencies = expert_frequencies(mdp, expert)
     policy = policy_from_occupancy(mdp, frequencies)
     figures = {"states seen": float(np.count_nonzero(frequencies.any(axis=1)))}
-    if isinstance(expert, Demos):
+    if isinstance(expert, Record):
         figures["log-likelihood"] = float(special.xlogy(frequencies, policy).sum())
     return Fit(
         "Cloning",

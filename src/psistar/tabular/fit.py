@@ -4,16 +4,17 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import sparse
+from scipy import sparse, special
 
 from psistar.errors import InputError
 from psistar.tabular.features import Features
 from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import occupancy, policy_from_occupancy
+from psistar.tabular.objectives import Agent
 from psistar.tabular.planning import Bellman, solve
+from psistar.tabular.text import aligned, figure
 
-NORMAL_95 = 1.959964
-SUMMARY_ROWS = 30
+SUMMARY_ROWS, PROFILE_WEIGHTS = 30, 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,27 @@ class Mixture:
         return policy_from_occupancy(self.mdp, rho.reshape(self.mdp.policy_shape))
 
 
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """The best fit at each of some discounts."""
+
+    discounts: np.ndarray
+    log_likelihoods: np.ndarray
+    weights: np.ndarray
+    """(discounts, K)"""
+    converged: np.ndarray
+    interval: tuple[float, float]
+    """The discounts that the likelihood ratio does not reject at 5%."""
+
+    def table(self, names: tuple[str, ...]) -> str:
+        rows = [["discount", "log-likelihood", *names[:PROFILE_WEIGHTS], ""]]
+        for at, discount in enumerate(self.discounts):
+            weights = map(figure, self.weights[at, :PROFILE_WEIGHTS])
+            status = "" if self.converged[at] else "not converged"
+            rows.append([f"{discount:g}", f"{self.log_likelihoods[at]:.2f}", *weights, status])
+        return aligned(rows)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit:
     """What a method found. A field that the method has no use for is None."""
@@ -54,9 +76,17 @@ class Fit:
     mixture: Mixture | None = None
     log_likelihood: float | None = None
     covariance: np.ndarray | None = None
-    """Of the weights: the inverse Hessian, with infinite variance for a weight that is not identified."""
+    """Of the weights, with infinite variance for one that is not identified. `errors` says which it is."""
+    model_covariance: np.ndarray | None = None
+    """The inverse Hessian, which takes the choices as independent and the transitions as exact."""
     score_covariance: np.ndarray | None = None
-    """The same, from the outer product of scores."""
+    """Likewise, from the outer product of scores."""
+    degrees_of_freedom: np.ndarray | None = None
+    """Of each weight's t distribution: about as many as the subjects that bear on it."""
+    errors: str = ""
+    penalty: float = 0.0
+    profile: Profile | None = None
+    """Where the discount was estimated."""
     figures: dict[str, float] = field(default_factory=dict)
     """The method's own results, such as its penalty or the value of its game."""
     notes: tuple[str, ...] = ()
@@ -70,13 +100,34 @@ class Fit:
 
     @property
     def stderr(self) -> np.ndarray | None:
-        """The weights' standard errors, from the Hessian."""
-        return None if self.covariance is None else np.sqrt(np.diag(self.covariance))
+        return _deviations(self.covariance)
+
+    @property
+    def model_stderr(self) -> np.ndarray | None:
+        return _deviations(self.model_covariance)
 
     @property
     def score_stderr(self) -> np.ndarray | None:
-        """The same, from the outer product of scores."""
-        return None if self.score_covariance is None else np.sqrt(np.diag(self.score_covariance))
+        return _deviations(self.score_covariance)
+
+    @property
+    def intervals(self) -> np.ndarray | None:
+        """(K, 2): the ends of each weight's 95% interval."""
+        if self.weights is None or self.stderr is None or self.degrees_of_freedom is None:
+            return None
+        reach = special.stdtrit(self.degrees_of_freedom, 0.975) * self.stderr
+        return np.column_stack([self.weights - reach, self.weights + reach])
+
+    @property
+    def agent(self) -> Agent:
+        if (
+            self.backup is None
+            or self.features is None
+            or self.weights is None
+            or not self.backup.temperature
+        ):
+            raise InputError(f"{self.method} gives no likelihood of choices: use max_causal_entropy.")
+        return Agent(self.backup, self.features, self.weights)
 
     def occupancy(self) -> np.ndarray:
         return occupancy(self.mdp, self.policy)
@@ -101,35 +152,34 @@ class Fit:
         status = "converged" if self.converged else "NOT CONVERGED"
         after = f" after {rounds} iterations" if rounds > 1 else ""
         figures = {name: values[-1] for name, values in self.history.items()} | self.figures
-        lines = [f"{name}: {value:.6g}" for name, value in figures.items()]
-        blocks = [f"{self.method}: {status}{after}\n{self.mdp}", "\n".join(lines), self._table(), *self.notes]
+        lines = [
+            f"{name}: {value:{',.10g' if name == 'choices' else '.6g'}}" for name, value in figures.items()
+        ]
+        blocks = [f"{self.method}: {status}{after}\n{self.mdp}", "\n".join(lines), self.table(), self.errors]
+        blocks += [self.profile.table(self.names) if self.profile else "", *self.notes]
         return "\n\n".join(filter(None, blocks))
 
     __repr__ = summary
 
-    def _table(self) -> str:
+    def table(self) -> str:
+        """The largest weights, with their errors."""
         if self.weights is None:
             return ""
-        stderr = self.stderr
+        stderr, intervals = self.stderr, self.intervals
         rows = [["feature", "weight", *(() if stderr is None else ("std. error", "95% interval"))]]
-        shown = np.sort(np.argsort(-abs(self.weights), kind="stable")[:SUMMARY_ROWS])
+        loose = np.zeros(len(self.weights), bool) if stderr is None else np.isinf(stderr)
+        shown = np.sort(np.lexsort((-abs(self.weights), loose))[:SUMMARY_ROWS])
         for k in shown:
-            weight = self.weights[k]
-            rows.append([self.names[k], _figure(weight)])
-            if stderr is not None and np.isfinite(stderr[k]):
-                low, high = weight - NORMAL_95 * stderr[k], weight + NORMAL_95 * stderr[k]
-                rows[-1] += [_figure(stderr[k]), f"{_figure(low)} to {_figure(high)}"]
-            elif stderr is not None:
-                rows[-1] += ["-", "not identified"]
-        first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-        lines = ["  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in rows]
-        if hidden := len(self.weights) - len(shown):
-            lines.append(f"(and {hidden:,} smaller weights)")
-        return "\n".join(lines)
+            rows.append([self.names[k], figure(self.weights[k])])
+            if stderr is not None and intervals is not None:
+                known = [figure(stderr[k]), " to ".join(map(figure, intervals[k]))]
+                rows[-1] += known if np.isfinite(stderr[k]) else ["-", "not identified"]
+        hidden = len(self.weights) - len(shown)
+        return aligned(rows) + f"\n(and {hidden:,} more weights)" * (hidden > 0)
 
 
-def _figure(value: float) -> str:
-    return f"{value + 0.0:.4f}" if value == 0 or 0.01 <= abs(value) < 1e6 else f"{value:.3e}"
+def _deviations(covariance: np.ndarray | None) -> np.ndarray | None:
+    return None if covariance is None else np.sqrt(np.diag(covariance))
 
 
 def as_history(rows: list[dict[str, float]]) -> dict[str, np.ndarray]:

@@ -21,6 +21,7 @@ from psistar.tabular.checks import (
     require_count,
 )
 from psistar.tabular.linear import MAX_WIDTH
+from psistar.tabular.tally import Tally
 
 
 class MDP:
@@ -35,6 +36,7 @@ class MDP:
         available: (S, A), false where an action cannot be taken.
         reward: the task's own reward, (S,) or (S, A). Its env pays it; no inverse method reads it.
         grid: (rows, columns), if the first states are the cells of a map, row by row from the top.
+        tally: what the transitions were counted from. `estimate` gives it, and standard errors read it.
 
     The transition rows of terminal states and of unavailable actions are ignored, and stored as zero.
     """
@@ -50,6 +52,7 @@ class MDP:
         available: ArrayLike | None = None,
         reward: ArrayLike | None = None,
         grid: tuple[int, int] | None = None,
+        tally: Tally | None = None,
     ) -> None:
         matrix = _transition_matrix(transitions)
         self.n_states: int = matrix.shape[1]
@@ -63,6 +66,7 @@ class MDP:
         self.discount = float(discount)
         self.horizon = horizon
         self.grid = grid
+        self.tally = tally
         self.start = _start_distribution(start, self.n_states)
         self.terminal = _terminal_mask(terminal, self.n_states)
         self.available = _available_mask(available, self.terminal, self.n_actions)
@@ -84,7 +88,8 @@ class MDP:
     def replace(self, **changes: Any) -> "MDP":
         """A copy with some of the constructor's arguments changed."""
         names = ("transitions", "start", "discount", "horizon", "terminal", "available", "reward", "grid")
-        return MDP(**({name: getattr(self, name) for name in names} | changes))
+        tally: Any = None if changes.keys() & {"transitions", "available"} else self.tally
+        return MDP(**({name: getattr(self, name) for name in names} | {"tally": tally} | changes))
 
     def env(self, reward: ArrayLike | None = None, max_steps: int | None = None) -> "MDPEnv":
         """This MDP as a Gymnasium env that pays `reward` (by default its own, or nothing)."""

@@ -1,5 +1,6 @@
 """Minimising a smooth loss over the weights: by Newton's method, or by L-BFGS where they are many."""
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -7,9 +8,18 @@ import numpy as np
 from scipy import optimize
 
 from psistar.tabular.chain import EndlessError
-from psistar.tabular.objectives import Objective, moved
+from psistar.tabular.objectives import Likelihood, Objective, moved
 
 LOSS_NOISE = 1e-10
+REFIT_TOLERANCE, REFIT_STEPS = 1e-8, 50
+
+
+def maximised(point: Likelihood, max_steps: int = REFIT_STEPS) -> tuple[Likelihood, bool]:
+    """The likelihood's maximum from a good start, and whether it was reached."""
+    steps = itertools.count()
+    last = newton(point, lambda each: each.error <= REFIT_TOLERANCE or next(steps) >= max_steps)
+    assert isinstance(last, Likelihood)
+    return last, last.error <= REFIT_TOLERANCE
 
 
 def newton(point: Objective, done: Callable[[Objective], bool]) -> Objective:

@@ -75,15 +75,25 @@ class Likelihood:
     agent: Agent
     shares: np.ndarray
     """Of all recorded choices, in the shape of a policy."""
+    ridge: float = 0.0
+    """½ ridge ‖w‖² is added."""
+
+    @classmethod
+    def of(cls, agent: Agent, counts: np.ndarray, penalty: float) -> "Likelihood":
+        return cls(agent, counts / counts.sum(), penalty / counts.sum())
+
+    @cached_property
+    def mean_log_likelihood(self) -> float:
+        plan, seen = self.agent.plan, self.shares > 0
+        return float(self.shares[seen] @ (plan.q - plan.values[..., None])[seen])
 
     @cached_property
     def loss(self) -> float:
-        plan, seen = self.agent.plan, self.shares > 0
-        return -float(self.shares[seen] @ (plan.q - plan.values[..., None])[seen])
+        return self.ridge / 2 * float(self.agent.weights @ self.agent.weights) - self.mean_log_likelihood
 
     @cached_property
     def gradient(self) -> np.ndarray:
-        return self.agent.features.expectations(self._flow - self.shares)
+        return self.agent.features.expectations(self._flow - self.shares) + self.ridge * self.agent.weights
 
     @cached_property
     def curvature(self) -> np.ndarray:
@@ -94,12 +104,17 @@ class Likelihood:
     @cached_property
     def hessian(self) -> np.ndarray:
         luck = 0 if self.agent.backup.causal else self.agent.luck_moment(self._flow - self.shares)
-        return self.agent.score_moment(self._flow) + luck
+        return self.agent.score_moment(self._flow) + luck + self._prior
 
     @cached_property
     def information(self) -> np.ndarray:
         """Fisher's, given the recorded states."""
-        return self.agent.score_moment(self.shares.sum(axis=-1, keepdims=True) * self.agent.policy)
+        expected = self.shares.sum(axis=-1, keepdims=True) * self.agent.policy
+        return self.agent.score_moment(expected) + self._prior
+
+    @property
+    def _prior(self) -> np.ndarray:
+        return self.ridge * np.eye(self.agent.features.count)
 
     @cached_property
     def error(self) -> float:

@@ -19,6 +19,7 @@ from psistar.tabular.checks import index_array, refuse_past
 from psistar.tabular.expert import Expert, expert_expectations, expert_frequencies
 from psistar.tabular.features import FeatureArray, Features, indicator_features
 from psistar.tabular.fit import Fit
+from psistar.tabular.guesses import doubting_guesses
 from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import flow_matrix, policy_from_occupancy
 from psistar.tabular.planning import Bellman, plan
@@ -60,6 +61,7 @@ class _Comparisons:
         """(comparisons, states compared): which state each comparison is in."""
 
 
+@doubting_guesses
 def finite_lp(mdp: MDP, expert: Expert, *, penalty: float | None = None, max_reward: float = 1.0) -> Fit:
     """A reward for each state: maximise Σ_s min_a g(s, a)·R − λ‖R‖₁ under g·R ≥ 0 and |R| ≤ `max_reward`.
 
@@ -105,6 +107,7 @@ def finite_lp(mdp: MDP, expert: Expert, *, penalty: float | None = None, max_rew
     return replace(fit, figures={"penalty": penalty, "penalty threshold": threshold})
 
 
+@doubting_guesses
 def basis_lp(
     mdp: MDP,
     features: FeatureArray,
@@ -129,6 +132,7 @@ def basis_lp(
     return replace(fit, weights=weights, features=checked)
 
 
+@doubting_guesses
 def trajectory_lp(
     mdp: MDP,
     features: FeatureArray,
@@ -182,6 +186,7 @@ def _penalised_margins(margins: np.ndarray, groups: sparse.csr_array) -> tuple[n
     return (result.x[:k] + 0.0, scale * result.fun) if result.fun > 1e-9 else (np.zeros(k), 0.0)
 
 
+@doubting_guesses
 def lpal(mdp: MDP, features: FeatureArray, expert: Expert, *, names: Sequence[str] | None = None) -> Fit:
     """The game of `mwal` as one linear program (Syed, Bowling & Schapire 2008). The weights are its duals."""
     steps = mdp.horizon or 1

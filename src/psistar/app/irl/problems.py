@@ -1,21 +1,27 @@
 """A problem to solve, from the user's tables or from a built-in world."""
 
-from dataclasses import dataclass, replace
-from pathlib import Path
+import shlex
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from psistar import tabular
+from psistar.app.irl.columns import Keys
+from psistar.app.irl.inputs import as_table
 from psistar.app.irl.labels import Labels
-from psistar.app.irl.tables import Columns, read_choices, read_features, read_transitions
-from psistar.demos import Demos
-from psistar.demos.tables import Table, read_table
+from psistar.app.irl.options import Options
+from psistar.app.irl.record import Reading
+from psistar.app.irl.states import Space, actions_of, states_of
+from psistar.app.irl.tables import read_features, read_transitions
+from psistar.demos.names import listing, plain
+from psistar.demos.tables import Table
 from psistar.errors import InputError
 from psistar.tabular import worlds
 from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
-from psistar.tabular.estimation import recorded_start
-from psistar.tabular.expert import Choices
+from psistar.tabular.choices import Record
+from psistar.tabular.estimation import recorded_start, row_shares
 from psistar.tabular.features import FeatureArray
 
 WORLDS = {
@@ -32,12 +38,14 @@ class Problem:
     mdp: tabular.MDP
     features: FeatureArray | None
     names: tuple[str, ...]
-    expert: Demos | np.ndarray
-    states: Labels
+    expert: Record | np.ndarray
+    states: Space
     actions: tuple[str, ...]
     notes: tuple[str, ...] = ()
     axes: tuple[str, str] = ("row", "column")
     """What a map's rows and columns stand for."""
+    changes: dict[str, Any] = field(default_factory=dict)
+    """The features and the MDP of a counterfactual, where they differ."""
 
 
 def from_world(name: str, size: int | None, discount: float | None, horizon: int | None) -> Problem:
@@ -58,61 +66,59 @@ def from_world(name: str, size: int | None, discount: float | None, horizon: int
     assert mdp.reward is not None
     # The bus world's reward is that of a logit model, so its expert is one too.
     expert = tabular.plan(mdp, mdp.reward, temperature=float(name == "bus")).policy
-    problem = Problem(mdp, features, names, expert, Labels("state", range(mdp.n_states), name), actions)
+    states = Space.of(Labels("state", range(mdp.n_states), name))
+    problem = Problem(mdp, features, names, expert, states, actions)
     return replace(problem, axes=("position bin", "velocity bin")) if name == "mountain-car" else problem
 
 
-def with_choices(problem: Problem, choices: Path, columns: Columns) -> Problem:
+def with_choices(problem: Problem, options: Options) -> Problem:
     """The same world, with the user's choices in place of its expert. It has no true reward then."""
-    actions = Labels("action", range(problem.mdp.n_actions), "this world")
-    demos = read_choices(read_table(choices), columns, problem.states, actions, problem.mdp.available)
-    mdp = problem.mdp.replace(reward=None, start=recorded_start(demos, problem.mdp.n_states))
-    return replace(problem, mdp=mdp, expert=demos, notes=demos.notes)
+    table, mdp = as_table(options.choices, "choices"), problem.mdp
+    if len((keys := Keys(table, options.columns)).state_names) > 1:
+        raise InputError("A world's states are numbers: name their one column with --state.")
+    actions = Space.of(Labels("action", range(mdp.n_actions), "this world"))
+    reading = Reading(table, keys, problem.states, actions, [])
+    choices = reading.choices(mdp.available, mdp.horizon, options.first_period)
+    mdp = mdp.replace(reward=None, start=recorded_start(choices, mdp.n_states))
+    return replace(problem, mdp=mdp, expert=choices, notes=tuple(reading.notes))
 
 
-def from_tables(
-    choices: Path,
-    features: Path | None,
-    transitions: Path | None,
-    columns: Columns,
-    discount: float,
-    horizon: int | None,
-    terminal: tuple[str, ...],
-) -> Problem:
-    recorded = read_table(choices)
-    described, moves = (None if path is None else read_table(path) for path in (features, transitions))
-    states, actions = (_labels(kind, columns, recorded, described, moves) for kind in ("state", "action"))
+def from_tables(options: Options, discount: float, per_state: bool = False) -> Problem:
+    recorded, notes = as_table(options.choices, "choices"), list[str]()
+    described = None if options.features is None else as_table(options.features, "features")
+    moves = None if options.transitions is None else as_table(options.transitions, "transitions")
+    keys, tables = Keys(recorded, options.columns), [t for t in (described, moves, recorded) if t is not None]
+    states, actions = states_of(keys, tables, options.bins, notes), actions_of(keys, tables)
     fix = "each distinct value counts as one, so put continuous columns into bins"
     refuse_past(DENSE_LIMIT, len(states) * len(actions), "States × actions", fix)
-    ends = np.isin(np.arange(len(states)), [states.index(name) for name in terminal])
-    if discount == 1 and horizon is None and not ends.any():
+    reading = Reading(recorded, keys, states, actions, notes)
+    ends = np.isin(np.arange(len(states)), [states.index(name) for name in options.terminal])
+    available = np.ones((len(states), len(actions)), bool)
+    features: Any = None
+    names: tuple[str, ...] = ()
+    if described is not None:
+        features, names, available = read_features(described, keys, states, actions, notes)
+    dynamics = None if moves is None else _dynamics(moves, reading, available, ends)
+    available = available if dynamics is None else dynamics["available"]
+    choices = reading.choices(available, options.horizon, options.first_period)
+    if dynamics is None:
+        ends[reading.arrivals] = True
+    if discount == 1 and options.horizon is None and not ends.any():
         raise InputError(
             f"State {states.names[0]} never leads to an end, so undiscounted sums are infinite: pass "
             "--horizon, --terminal or a --discount below 1."
         )
-    available = np.ones((len(states), len(actions)), bool)
-    phi: np.ndarray | None = None
-    names: tuple[str, ...] = ()
-    if described is not None:
-        phi, names, available = read_features(described, columns, states, actions)
-    if moves is not None:
-        matrix = read_transitions(moves, columns, states, actions)
-        available &= (matrix.sum(axis=1) > 0).reshape(available.shape) | ends[:, None]
-        refuse_where(
-            ~available.any(axis=1) & ~ends,
-            lambda state: (
-                f"{transitions}: Nothing leads on from state {states.names[state]}. Add its rows or, if "
-                f"episodes end there, pass --terminal {states.names[state]}."
-            ),
-        )
-    demos = read_choices(recorded, columns, states, actions, available)
-    notes = list(demos.notes)
-    rules: dict[str, Any] = {"horizon": horizon, "terminal": np.flatnonzero(ends), "available": available}
-    if moves is not None:
-        mdp = tabular.MDP(matrix, recorded_start(demos, len(states)), discount, **rules)
-    elif len(demos.successors()[0]):
-        mdp = tabular.estimate(demos, discount, n_states=len(states), n_actions=len(actions), **rules)
-        notes.append(_estimation_note(mdp, demos))
+    rules: dict[str, Any] = {
+        "discount": discount,
+        "horizon": options.horizon,
+        "terminal": np.flatnonzero(ends),
+    }
+    if dynamics is not None:
+        mdp = tabular.MDP(start=recorded_start(choices, len(states)), **dynamics, **rules)
+    elif (choices.following >= 0).any():
+        rules |= {"n_states": len(states), "n_actions": len(actions), "untried": options.untried}
+        mdp = tabular.estimate(choices, available=available, **rules)
+        notes.append("The transitions were counted from the choices.")
     else:
         raise InputError(
             "The choices do not show where they lead. Pass --transitions, or name a column of theirs with "
@@ -120,39 +126,75 @@ def from_tables(
         )
     if missing := np.count_nonzero(~available[~ends]):
         notes.append(f"Pairs of state and action that have no row in a table ({missing:,}) are unavailable.")
-    return Problem(mdp, phi, names, demos, states, tuple(actions.names), tuple(notes))
+    changes = _changes(options, reading, mdp, names)
+    if per_state:
+        own = _own_rewards(mdp, choices, states, bool(options.settings.penalty), notes)
+        names += tuple(f"state {states.names[state]}" for state in own)
+        features = _with_indicators(features, own, mdp)
+        if "features" in changes:
+            changes["features"] = _with_indicators(changes["features"], own, mdp)
+    return Problem(mdp, features, names, choices, states, tuple(actions.names), tuple(notes), changes=changes)
 
 
-def _labels(
-    kind: str, columns: Columns, choices: Table, features: Table | None, transitions: Table | None
-) -> Labels:
-    """The states or actions that the features list, or else the transitions, or else the choices."""
-    roles = ("state", "next_state") if kind == "state" else ("action",)
-    spellings: dict[str, None] = {}
-    for table in (features, transitions, choices):
-        if table is None:
-            continue
-        own = columns.require(kind, table) if table is choices else columns.key(kind, table)
-        if own is None and table is features and kind == "state" and not columns.key("action", table):
-            raise InputError(
-                f"{table.path}: There is no column state. The features need one, or one called action."
-            )
-        others = [] if table is features else [columns.key(role, table) for role in roles[1:]]
-        for column in filter(None, [own, *others]):
-            spellings |= dict.fromkeys(table.text(column, allow_empty=True))
-        # A table with blanks, or without the column, speaks of more than it lists.
-        if own is not None and "" not in spellings:
-            break
-        spellings.pop("", None)
-    assert table is not None
-    return Labels(kind, spellings, str(table.path))
+def _dynamics(table: Table, reading: Reading, available: np.ndarray, ends: np.ndarray) -> dict[str, Any]:
+    """Arguments of an MDP."""
+    states = reading.states
+    tally, counted = read_transitions(table, reading.keys, states, reading.actions, reading.notes)
+    matrix = row_shares(tally.matrix((available.size, len(states))))
+    available = available & ((matrix.sum(axis=1) > 0).reshape(available.shape) | ends[:, None])
+    refuse_where(
+        ~available.any(axis=1) & ~ends,
+        lambda state: (
+            f"{table.path}: Nothing leads on from state {states.names[state]}. Add its rows or, if "
+            f"episodes end there, pass --terminal {shlex.quote(states.names[state])}."
+        ),
+    )
+    return {"transitions": matrix, "available": available, "tally": tally if counted else None}
 
 
-def _estimation_note(mdp: tabular.MDP, demos: Demos) -> str:
-    choices = Choices.within(mdp, demos)
-    tried = choices.counts(mdp, by_step=False, weights=choices.successors >= 0) > 0
-    untried = np.count_nonzero((mdp.available & ~tried)[~mdp.terminal])
-    note = "The transitions were counted from the choices; standard errors take them as exact."
-    if untried:
-        note += f" Pairs never tried ({untried:,}) are taken to do what their action does elsewhere."
-    return note
+def _changes(options: Options, reading: Reading, mdp: tabular.MDP, names: tuple[str, ...]) -> dict[str, Any]:
+    """The counterfactual's tables replace the others, and so may also take actions away."""
+    what_if, changes = options.what_if, dict[str, Any]()
+    if what_if.features is not None:
+        table = as_table(what_if.features, "features")
+        features, own, listed = read_features(table, reading.keys, reading.states, reading.actions, [])
+        if sorted(map(plain, own)) != sorted(map(plain, names)):
+            raise InputError(f"{table.path} has the features {listing(own)}, and needs {listing(names)}.")
+        changes["features"] = features[..., [[*map(plain, own)].index(plain(name)) for name in names]]
+        refuse_where(
+            ~(listed & mdp.available).any(axis=1) & ~mdp.terminal,
+            lambda state: f"{table.path} leaves no action in state {reading.states.names[state]}.",
+        )
+        if (mdp.available & ~listed).any():
+            changes["mdp"] = mdp = mdp.replace(available=mdp.available & listed)
+    if what_if.transitions is not None:
+        table = as_table(what_if.transitions, "transitions")
+        changes["mdp"] = mdp.replace(**_dynamics(table, reading, mdp.available, mdp.terminal))
+    return changes
+
+
+def _own_rewards(
+    mdp: tabular.MDP, choices: tabular.Choices, states: Space, penalised: bool, notes: list[str]
+) -> np.ndarray:
+    """The states that get a weight. A constant changes no choice, so without a penalty one is held at 0."""
+    every, ending = np.arange(len(states)), mdp.terminal.any()
+    if penalised or (ending and mdp.horizon):
+        notes.append(
+            "Each state has a reward of its own" + ", which the penalty draws toward 0" * penalised + "."
+        )
+        return every
+    visits = choices.frequencies(mdp, by_step=False).ravel() @ mdp.transitions
+    reference = int(np.argmax(np.where(mdp.terminal == ending, visits, -1)))
+    if len(states) == 1:
+        raise InputError("There is only one state, so its reward explains no choice. Give --features.")
+    notes.append(
+        f"Each state has a reward of its own, measured from that of state {states.names[reference]}."
+    )
+    return np.delete(every, reference)
+
+
+def _with_indicators(features: np.ndarray | None, states: np.ndarray, mdp: tabular.MDP) -> sparse.csr_array:
+    indicators = tabular.indicator_features(np.repeat(np.arange(mdp.n_states), mdp.n_actions))[:, states]
+    if features is None:
+        return indicators
+    return sparse.hstack([sparse.csr_array(features.reshape(mdp.available.size, -1)), indicators], "csr")

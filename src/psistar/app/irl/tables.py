@@ -1,138 +1,36 @@
-"""The user's three tables: choices, features and transitions."""
+"""The tables of features and of transitions."""
 
-from dataclasses import dataclass, replace
+import re
 
 import numpy as np
-from scipy import sparse
 
+from psistar.app.irl.columns import Keys
 from psistar.app.irl.labels import BLANK, Labels
-from psistar.demos import Demos, End, Episodes
-from psistar.demos.clocks import EVEN, steps_past_gaps, usual_rise
-from psistar.demos.guards import naming
-from psistar.demos.layout import Layout, Search
-from psistar.demos.names import listing, named, recognise, unused
+from psistar.app.irl.states import Space
+from psistar.demos.names import listing, plain, unused
 from psistar.demos.tables import Table
 from psistar.errors import InputError
 from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
-from psistar.tabular.estimation import row_shares
+from psistar.tabular.tally import Tally
 
+ROW_LABELS = r"unnamed_\d+|index_level_\d+"
+ROW_NUMBERS = r"index|idx|id|row|level_\d+"
+"""What pandas calls the index that it saves. The second are features too, unless they number the rows."""
 ROUNDING = 2e-3
 """How far from 1 typed probabilities may sum: three times 0.333 passes."""
 
 
-@dataclass(frozen=True)
-class Columns:
-    """The columns of the choices, where their names are not the usual ones."""
-
-    state: str | None = None
-    """The column of states."""
-    action: str | None = None
-    """The column of chosen actions."""
-    next_state: str | None = None
-    """The column of next states."""
-    episode: str | None = None
-    """The column that tells episodes, or individuals, apart."""
-    time: str | None = None
-    """The column that orders the rows of an episode. Without one they are taken as they stand."""
-    ignore: tuple[str, ...] = ()
-    """Columns that play no role, whatever their names suggest."""
-
-    def find(self, role: str, table: Table) -> str | None:
-        """The column that was named for a role, or else one with a usual name."""
-        if (given := getattr(self, role)) is not None:
-            return table.column(given).name
-        return _usual(role, table)
-
-    def require(self, role: str, table: Table) -> str:
-        if (found := self.find(role, table)) is None:
-            raise InputError(
-                f"{table.path}: There is no column of {role}s. Name it with --{role}; the columns are "
-                f"{listing(table.names)}."
-            )
-        return found
-
-    def key(self, role: str, table: Table) -> str | None:
-        """A column of the features or transitions: called as in the choices, or by a usual name."""
-        return (table.find(given) if (given := getattr(self, role)) else None) or _usual(role, table)
-
-
-def _usual(role: str, table: Table) -> str | None:
-    known_as = {"state": "observations", "action": "actions", "next_state": "next_observations"}
-    found = recognise(known_as.get(role, role), table.names)
-    return found or (table.find("choice") if role == "action" else None)
-
-
-def read_choices(
-    table: Table, columns: Columns, states: Labels, actions: Labels, available: np.ndarray
-) -> Demos:
-    roles = {role: columns.require(role, table) for role in ("state", "action")}
-    state, action = states.read(table, roles["state"]), actions.read(table, roles["action"])
-    refuse_where(
-        ~available[state, action],
-        lambda row: (
-            f"{table.path}: The choice in {table.place(row)} is {actions.names[action[row]]} in state "
-            f"{states.names[state[row]]}, where that action is unavailable."
-        ),
-    )
-    roles |= {"next_state": found} if (found := columns.find("next_state", table)) else {}
-    successor = states.read(table, found, allow_empty=True)
-    taken = [*roles.values(), *named("--ignore", columns.ignore, table.names)]
-    free = [name for name, column in table.columns.items() if name not in taken and column.named]
-    given = {
-        role: table.column(name).name for role in ("episode", "time") if (name := getattr(columns, role))
-    }
-    with naming(table.path):
-        layout = Search(free, table.values, len(table), given, flag="--{}".format).layout(table.origins)
-    played = {role: [name] for role, name in roles.items()} | layout.roles
-    guesses = [f"{role.replace('_', ' ')} from {listing(names)}" for role, names in played.items()]
-    used = {name for names in played.values() for name in names}
-    notes = [
-        f"Took the {'; '.join(guesses)}.",
-        *unused((name for name in free if name not in used), "columns"),
-    ]
-    order, episodes, steps = _episodes(table, layout, columns, notes)
-    state, action, successor = state[order], action[order], successor[order]
-    if steps is not None:
-        followed = np.append(np.diff(steps) == 1, False)
-        successor = np.where((successor == BLANK) & followed, np.roll(state, -1), successor)
-    known = successor != BLANK
-    following = successor.clip(0) if known.any() else None
-    return Demos(
-        state, action, following, episodes=episodes, has_next=known, timesteps=steps, notes=tuple(notes)
-    )
-
-
-def _episodes(
-    table: Table, layout: Layout, columns: Columns, notes: list[str]
-) -> tuple[np.ndarray, Episodes | None, np.ndarray | None]:
-    """The order of the rows, their episodes, and in that order each row's step within its episode."""
-    if layout.key is None:
-        if columns.time is not None:
-            raise InputError("--time orders the rows of each episode: name the episodes with --episode.")
-        return np.arange(len(table)), None, None
-    _, episode, rows = np.unique(layout.key, return_inverse=True, return_counts=True)
-    clock = layout.times
-    times = np.arange(len(table)) if clock is None else clock
-    order = np.lexsort((times, episode))
-    within, gaps = np.diff(episode[order]) == 0, np.diff(times[order])
-    refuse_where(
-        within & (gaps == 0),
-        lambda at: f"{table.path}: The episode and time in {table.place(order[at + 1])} were given before.",
-    )
-    episodes, rises = Episodes(rows, rows, np.full(len(rows), End.UNKNOWN)), gaps[within]
-    # Only an even clock shows a missing row: choices may also be made whenever the chooser likes.
-    even = len(rises) and np.isclose(rises, usual_rise(rises), rtol=EVEN, atol=0).mean() >= 0.5
-    if clock is None or not even or (steps := steps_past_gaps(times[order], episodes, notes)) is None:
-        return order, episodes, episodes.positions
-    return order, replace(episodes, steps=steps[episodes.last_rows] + 1), steps
-
-
 def read_features(
-    table: Table, columns: Columns, states: Labels, actions: Labels
+    table: Table, keys: Keys, states: Space, actions: Space, notes: list[str]
 ) -> tuple[np.ndarray, tuple[str, ...], np.ndarray]:
     """The features (S, A, K), their names, and which pairs have a row."""
-    keys = columns.key("state", table), columns.key("action", table)
-    names = tuple(name for name in table.names if name not in keys and table.column(name).named)
+    keyed = [*keys.states(table), keys.action(table)]
+    if not any(keyed):
+        raise InputError(
+            f"{table.path}: There is no column {listing(keys.state_names)}. The features need one, or one "
+            "called action."
+        )
+    names = tuple(_others(table, keyed, notes))
     if not names:
         raise InputError(f"{table.path}: There is no feature. Add a named column of numbers for each.")
     if worded := [name for name in names if not table.is_numeric(name)]:
@@ -142,7 +40,7 @@ def read_features(
         )
     size = len(states) * len(actions) * len(names)
     refuse_past(DENSE_LIMIT, size, "States × actions × features", "use fewer features")
-    rows, state, action = _spread(table, columns, states, actions)
+    rows, state, action = _spread(table, keys, states, actions)
     pairs = state * len(actions) + action
     repeated = np.ones(len(pairs), bool)
     repeated[np.unique(pairs, return_index=True)[1]] = False
@@ -160,20 +58,23 @@ def read_features(
     return features, names, listed
 
 
-def read_transitions(table: Table, columns: Columns, states: Labels, actions: Labels) -> sparse.csr_array:
-    """P as (S*A, S). A pair without rows is left empty."""
+def read_transitions(
+    table: Table, keys: Keys, states: Space, actions: Space, notes: list[str]
+) -> tuple[Tally, bool]:
+    """Each row as an outcome, and whether their weights are counts."""
     weight_column = table.find("probability") or table.find("count")
-    successor_column, move_column = columns.key("next_state", table), table.find("move")
+    following, move_column = keys.next_states(table), table.find("move") if len(states.parts) == 1 else None
+    successor_column = following[0]
     if weight_column is None or not (successor_column or move_column):
         raise InputError(
             f"{table.path}: Transitions need a column next_state or move, and a column probability or count. "
             f"The columns are {listing(table.names)}."
         )
-    keys = [columns.key(role, table) for role in ("state", "action")]
-    understood = {weight_column, successor_column, move_column, *keys}
+    keyed = [*keys.states(table), keys.action(table)]
+    others = _others(table, [weight_column, move_column, *following, *keyed], notes)
+    notes += unused(others, f"columns of {table.path.name}:")
     # A missing key stands for all states or actions, unless it is only there under another name.
-    others = [name for name in table.names if name not in understood and table.column(name).named]
-    if others and None in keys:
+    if others and None in keyed:
         raise InputError(
             f"{table.path}: The column {others[0]!r} means nothing here. Call it state or action, or drop it."
         )
@@ -181,22 +82,20 @@ def read_transitions(table: Table, columns: Columns, states: Labels, actions: La
     refuse_where(
         weights < 0, lambda row: f"{table.path}: The {weight_column} in {table.place(row)} is negative."
     )
-    successor = states.read(table, successor_column, allow_empty=True)
-    reach = Labels("move", range(-len(states), len(states) + 1), "so few states") if move_column else states
-    move = reach.read(table, move_column, allow_empty=True)
+    successor = states.read(table, following)
+    reach = range(-len(states), len(states) + 1) if move_column else ()
+    move = Labels("move", reach, "so few states").read(table, move_column)
     refuse_where(
         (successor == BLANK) == (move == BLANK),
         lambda row: f"{table.path}: Give either a next_state or a move in {table.place(row)}.",
     )
-    rows, state, action = _spread(table, columns, states, actions)
+    rows, state, action = _spread(table, keys, states, actions)
     moved = (state + move[rows] - len(states)).clip(0, len(states) - 1)
-    entries = (
-        weights[rows],
-        (state * len(actions) + action, np.where(move[rows] == BLANK, successor[rows], moved)),
-    )
-    matrix = sparse.csr_array(entries, (len(states) * len(actions), len(states)))
-    if weight_column == table.find("probability"):
-        by_pair = matrix.sum(axis=1).reshape(len(states), len(actions))
+    pairs = state * len(actions) + action
+    tally = Tally(weights, rows, pairs, np.where(move[rows] == BLANK, successor[rows], moved))
+    counted = weight_column != table.find("probability")
+    if not counted:
+        by_pair = np.bincount(pairs, weights[rows], len(states) * len(actions)).reshape(len(states), -1)
         refuse_where(
             (by_pair > 0) & (abs(by_pair - 1) > ROUNDING),
             lambda s, a: (
@@ -204,17 +103,31 @@ def read_transitions(table: Table, columns: Columns, states: Labels, actions: La
                 f"sum to {by_pair[s, a]:.6g}. Make them sum to 1, or call the column count."
             ),
         )
-    return row_shares(matrix)
+    # The column may also hold shares in any unit, which say nothing of how many were seen.
+    return tally, counted and not (weights % 1).any() and not _are_percentages(tally)
 
 
-def _spread(table: Table, columns: Columns, states: Labels, actions: Labels) -> tuple[np.ndarray, ...]:
+def _are_percentages(tally: Tally) -> bool:
+    totals = np.bincount(tally.pairs, tally.counts[tally.outcomes])
+    return bool(np.isin(totals, (0, 1, 100)).all())
+
+
+def _others(table: Table, known: list[str | None], notes: list[str]) -> list[str]:
+    """The named columns beside these, less any index of rows."""
+    names = [name for name in table.names if name not in known and table.column(name).named]
+    indices = [name for name in names if _is_index(table, name)]
+    notes += (f"Left out {name!r} of {table.path.name}, which labels its rows." for name in indices)
+    return [name for name in names if name not in indices]
+
+
+def _is_index(table: Table, name: str) -> bool:
+    if re.fullmatch(ROW_NUMBERS, plain(name)) and table.is_numeric(name):
+        return len(np.unique(values := table.numbers(name))) == len(table) and not (values % 1).any()
+    return bool(re.fullmatch(ROW_LABELS, plain(name)))
+
+
+def _spread(table: Table, keys: Keys, states: Space, actions: Space) -> tuple[np.ndarray, ...]:
     """The (row, state, action) that each row stands for. A blank state or action stands for all of them."""
-    spread = [np.arange(len(table))]
-    for labels in (states, actions):
-        index = labels.read(table, columns.key(labels.kind, table), allow_empty=True)[spread[0]]
-        copies = np.where(index == BLANK, len(labels), 1)
-        refuse_past(DENSE_LIMIT // 4, int(copies.sum()), f"The entries of {table.path}", "leave fewer blanks")
-        copy = np.arange(copies.sum()) - np.repeat(np.cumsum(copies) - copies, copies)
-        spread = [np.repeat(each, copies) for each in (*spread, index.clip(0))]
-        spread[-1] += copy
-    return tuple(spread)
+    rows, state = states.spread(table, keys.states(table), np.arange(len(table)))
+    places, action = actions.spread(table, [keys.action(table)], rows)
+    return rows[places], state[places], action

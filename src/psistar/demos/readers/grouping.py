@@ -11,7 +11,7 @@ from psistar.demos.clocks import starts_over, steps_past_gaps
 from psistar.demos.episodes import episodes_ending_at
 from psistar.demos.layout import Layout
 from psistar.demos.mending import ends_of_lasting_terminals, with_final_rows
-from psistar.demos.names import plain
+from psistar.demos.names import flag, plain
 from psistar.demos.options import ReadOptions
 from psistar.demos.record import ROW_CHECKS, Demos
 from psistar.errors import InputError
@@ -23,8 +23,8 @@ Fields = dict[str, Any]
 def with_episodes(fields: Fields, last_rows: np.ndarray, notes: list[str], *, whole: bool = True) -> Fields:
     """Give `fields` the episodes that end at these rows. Its flags then only say how they ended."""
     flags = {name: as_flags(name, fields[name]) for name in ("terminals", "timeouts") if name in fields}
-    for name, flag in flags.items():
-        if inside := np.count_nonzero(flag) - np.count_nonzero(flag[last_rows]):
+    for name, marks in flags.items():
+        if inside := np.count_nonzero(marks) - np.count_nonzero(marks[last_rows]):
             notes.append(f"Ignored {inside:,} {name} that are set before the last row of their episode.")
     episodes = episodes_ending_at(last_rows, flags.get("terminals"), flags.get("timeouts"), whole=whole)
     return {name: value for name, value in fields.items() if name not in flags} | {"episodes": episodes}
@@ -64,7 +64,7 @@ def group_rows(
         _part_at_flags(fields, np.arange(rows) == rows - 1, options, notes, lone=True)
         return Demos(**fields, notes=tuple(notes))
 
-    key, order, restarts = _in_order(layout, rows, notes, place)
+    key, order, restarts = in_order(layout, rows, notes, place)
     if order is not None:
         notes.append("Sorted the rows by episode and time.")
         fields |= {name: take(fields[name], order) for name in fields.keys() & ROW_CHECKS.keys()}
@@ -103,8 +103,12 @@ def _between_marks(fields: Fields, layout: Layout, notes: list[str]) -> Demos:
     return demos
 
 
-def _in_order(
-    layout: Layout, rows: int, notes: list[str], place: Callable[[int], str]
+def in_order(
+    layout: Layout,
+    rows: int,
+    notes: list[str],
+    place: Callable[[int], str],
+    flag: Callable[[str], str] = flag,
 ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray]:
     """The key in order, that order if it is new, and the rows at which the clock restarts within a stream."""
     key, times = np.zeros(rows, np.int8) if layout.key is None else layout.key, layout.times
@@ -117,7 +121,7 @@ def _in_order(
         if starts_over(times[own], back):
             notes.append(f"Began a new episode at each of the {len(back):,} rows where time restarts.")
             return key[own], order, back
-    order = _order(key, times, place)
+    order = _order(key, times, place, flag)
     return key if order is None else key[order], order, np.zeros(0, int)
 
 
@@ -153,7 +157,9 @@ def _apart(ids: np.ndarray) -> np.ndarray:
     return np.delete(first_rows, np.unique(ids[first_rows], return_index=True)[1])
 
 
-def _order(ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str]) -> np.ndarray | None:
+def _order(
+    ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str], flag: Callable[[str], str]
+) -> np.ndarray | None:
     """The order that puts each episode's rows together and in time, or None if they are already."""
     apart = _apart(ids)
     if times is None:
@@ -162,7 +168,7 @@ def _order(ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str
         row = apart[0]
         raise InputError(
             f"The episode of {place(row)} also has rows further up, and nothing says in which order they go. "
-            "Name the column that does with --time-column, or give each episode an id of its own."
+            f"Name the column that does with {flag('time')}, or give each episode an id of its own."
         )
     if not apart.size and not ((ids[1:] == ids[:-1]) & (times[1:] <= times[:-1])).any():
         return None
@@ -171,7 +177,7 @@ def _order(ids: np.ndarray, times: np.ndarray | None, place: Callable[[int], str
     for tie in np.flatnonzero((ids[1:] == ids[:-1]) & (times[1:] == times[:-1]))[:1]:
         raise InputError(
             f"{place(order[tie]).capitalize()} and {place(order[tie + 1])} have the same episode and time. "
-            "Remove one, or name the right columns with --episode-column and --time-column."
+            f"Remove one, or name the right columns with {flag('episode')} and {flag('time')}."
         )
     return order
 

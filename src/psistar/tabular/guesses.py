@@ -1,0 +1,57 @@
+"""No answer may rest on transitions that were guessed unasked."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from psistar.errors import InputError
+from psistar.tabular.fit import Fit
+from psistar.tabular.mdp import MDP
+
+Method = TypeVar("Method", bound=Callable[..., Fit])
+
+ERRORS, SHARE = 0.5, 0.05
+"""How far an answer may move: in its standard errors or, with none, as a share of its size."""
+
+
+def doubting_guesses(method: Method) -> Method:
+    """The method is run again with the untried pairs staying put, and refuses if its answers differ."""
+
+    @functools.wraps(method)
+    def checked(mdp: MDP, *arguments: Any, **settings: Any) -> Fit:
+        fit = method(mdp, *arguments, **settings)
+        if mdp.tally is None or not mdp.tally.doubtful:
+            return fit
+        staying = method(mdp.replace(transitions=mdp.tally.staying), *arguments, **settings)
+        if change := _change(fit, staying):
+            raise InputError(
+                f"The answer depends on pairs of state and action that were never tried "
+                f"({mdp.tally.doubtful:,}): {change} if they stay put, in place of doing what their action "
+                "does elsewhere. Give the transitions, or choose with --untried pooled, stay or unavailable "
+                "(untried= in Python)."
+            )
+        note = (
+            f"Pairs that were never tried ({mdp.tally.doubtful:,}) are taken to do what their action does "
+            "elsewhere. The answer is much the same if they stay put."
+        )
+        return replace(fit, notes=(*fit.notes, note))
+
+    return cast(Method, checked)
+
+
+def _change(first: Fit, second: Fit) -> str | None:
+    """In words, if it matters."""
+    if first.weights is not None and second.weights is not None:
+        room = SHARE * abs(first.weights).max() if first.stderr is None else ERRORS * first.stderr
+        apart = abs(first.weights - second.weights) / np.maximum(room, 1e-300)
+        if apart[k := apart.argmax()] > 1:
+            return (
+                f"the weight of {first.names[k]} goes from {first.weights[k]:.3g} to {second.weights[k]:.3g}"
+            )
+    if first.stderr is not None:
+        return None
+    moved = abs(np.subtract(*(rho / rho.sum() for rho in (first.occupancy(), second.occupancy())))).sum() / 2
+    return f"{moved:.0%} of the policy's occupancy moves" if moved > SHARE else None
