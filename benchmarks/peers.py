@@ -1,8 +1,8 @@
 """Peers are no dependency of psistar: each one is measured in a virtual environment of its own."""
 
 import json
+import os
 import subprocess
-import venv
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,8 @@ REQUIREMENTS = {
     "imitation": ["imitation==1.0.1", "torch==2.13.0", "mujoco", "imageio"],
     "lerobot": ["lerobot[pusht]==0.4.4"],
 }
+PYTHON = os.environ.get("PEER_PYTHON", "python3.11")
+"""The peers pin libraries that have no build for psistar's Python."""
 SCRIPTS = Path(__file__).parent / "peer_scripts"
 
 
@@ -21,7 +23,7 @@ def peer_python(name: str, folder: Path) -> Path:
     installed = home / "requirements.txt"
     wanted = "\n".join(REQUIREMENTS[name])
     if not installed.exists() or installed.read_text() != wanted:
-        venv.create(home, with_pip=True)
+        subprocess.run([PYTHON, "-m", "venv", home], check=True)
         subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[name]], check=True)
         installed.write_text(wanted)
     return python

@@ -160,6 +160,10 @@ def with_zarr(path: Path) -> Any:
     return [each[...] for _, each in members if isinstance(each, zarr.Array)]
 
 
+def with_calamine(path: Path) -> Any:
+    return CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+
+
 def with_h5py(path: Path) -> Any:
     arrays = {}
     with h5py.File(path) as file:
@@ -208,7 +212,9 @@ FORMATS: dict[str, tuple[str, Callable[[Arrays, Path], None], str, Callable[[Pat
         "a.xlsx",
         lambda data, path: frame(data)[:50_000].to_excel(path, index=False),
         "calamine",
-        lambda path: CalamineWorkbook.from_path(path).get_sheet_by_index(0).to_python(),
+        lambda path: (
+            CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
+        ),
     ),
 }
 

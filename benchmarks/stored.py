@@ -22,7 +22,7 @@ def episodes_in(path: Path, last_step_counts: bool = False) -> list[Episode]:
     """With the task's success at any step, or else at the last."""
     demos, success = ps.load_demos(path), np.load(path)["success"]
     observed, following = leaves(demos.observations), leaves(demos.next_observations)
-    spans = map(slice, demos.episodes.first_rows, demos.episodes.last_rows + 1)
+    spans = map(slice, demos.episodes.first_rows, demos.episodes.last_rows + 1, strict=True)
     return [
         Episode(
             {key: leaf[span] for key, leaf in observed.items()},

@@ -117,7 +117,7 @@ def test_cloning_gains_nothing_from_choices_that_it_has_not_seen():
 def test_a_discount_is_recovered_where_a_reward_acts_only_through_the_future(horizon):
     features = np.dstack([FEATURES, np.repeat(np.eye(5)[2][:, None], 2, axis=1)])
     mdp = machine(0.7, horizon)[0]
-    choices = panel(mdp, features, [1, 4, 4], [12] * 3000, np.random.default_rng(0))
+    choices = panel(mdp, features, [1, 4, 4], [12] * 12_000, np.random.default_rng(0))
     fit = tabular.estimate_discount(mdp.replace(discount=0.1), features, choices)
     low, high = fit.profile.interval
     assert 0.4 < low < 0.7 < high < 0.9

@@ -10,7 +10,7 @@ from gymnasium import spaces
 
 from psistar.errors import InputError
 
-StoredObservations = np.ndarray | dict[str, np.ndarray]
+type StoredObservations = np.ndarray | dict[str, np.ndarray]
 
 BARE = "observation"
 """The path of an observation that is one array."""
@@ -82,7 +82,7 @@ def as_numbers(name: str, value: Any) -> np.ndarray:
         array = np.asarray(value)
         if array.dtype == object:
             array = np.array(array.tolist())
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         array = None
     if array is None or array.dtype.kind not in "biuf":
         raise InputError(f"{name} {_flaw(value)}.")
@@ -95,7 +95,7 @@ def _flaw(value: Any) -> str:
         for index, row in enumerate(value):
             try:
                 array = np.asarray(row)
-            except (ValueError, TypeError):
+            except ValueError, TypeError:
                 return f"is ragged in row {index} (counting from 0)"
             if array.dtype.kind not in "biuf":
                 return f"has {str(row)[:60]!r} in row {index} (counting from 0), where numbers belong"

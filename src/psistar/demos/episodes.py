@@ -70,7 +70,7 @@ class Episodes:
     def thinned(self) -> bool:
         return bool((self.rows < self.steps).any())
 
-    def only(self, kept: np.ndarray) -> "Episodes":
+    def only(self, kept: np.ndarray) -> Episodes:
         return replace(self, **{name: held[kept] for name, held in vars(self).items() if held is not None})
 
 

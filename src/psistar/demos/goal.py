@@ -87,7 +87,7 @@ class Goal:
     """The recordings were stopped on their way to rest there, so what counts is how an episode ends."""
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "Goal":
+    def from_json(cls, saved: dict[str, Any]) -> Goal:
         def condition(terms: list[list[Any]]) -> Condition:
             return tuple(Term(*term) for term in terms)
 

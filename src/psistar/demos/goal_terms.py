@@ -105,8 +105,9 @@ def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] =
     whole = (f % 1 == 0).all(axis=(0, 1)) & ((SLACK * reach < 2) | (courses.shape[2] == 1))
     tolerance = SPREADS * spread + np.where(whole, 0.5, SLACK * reach)
     order = np.lexsort((spread / reach, (minus < 0) | ~still[minus]))
-    terms = map(Term, *(each.tolist() for each in (plus, minus, centre, tolerance, moving & still[minus])))
-    found = list(map(Found, terms, spread.tolist(), reach.tolist(), converges.tolist()))
+    fields = plus, minus, centre, tolerance, moving & still[minus]
+    terms = map(Term, *(each.tolist() for each in fields), strict=True)
+    found = list(map(Found, terms, spread.tolist(), reach.tolist(), converges.tolist(), strict=True))
     return [found[index] for index in order[kept[order]][:MAX_TERMS]]
 
 

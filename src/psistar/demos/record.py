@@ -136,7 +136,7 @@ class Demos:
             raise InputError("terminals and timeouts disagree with `episodes`: give one or the other.")
 
     @classmethod
-    def from_episodes(cls, episodes: Iterable[Any], *, env_id: str | None = None) -> "Demos":
+    def from_episodes(cls, episodes: Iterable[Any], *, env_id: str | None = None) -> Demos:
         """Join episodes, each with T actions and T or T + 1 observations.
 
         An episode is a dict or object with the usual names (`observations`, `actions`, `rewards`,
@@ -168,7 +168,7 @@ class Demos:
         """Each episode's label as text, or its place in the file from 0."""
         return (np.arange(len(self.episodes or ())) if self.labels is None else self.labels).astype(str)
 
-    def only(self, kept: np.ndarray) -> "Demos":
+    def only(self, kept: np.ndarray) -> Demos:
         """The episodes for which `kept` is true. They keep their names."""
         if self.episodes is None or kept.all():
             return self
@@ -188,7 +188,7 @@ class Demos:
                 observations = each(lambda *parts: np.concatenate(parts), observations, final)
             yield observations, None if self.actions is None else self.actions[own]
 
-    def stretch(self, start: int, stop: int) -> "Demos":
+    def stretch(self, start: int, stop: int) -> Demos:
         """Some rows of one episode, or of independent pairs, as observations and actions alone."""
         rows = np.array([stop - start])
         successive = Episodes(rows, rows, rows * 0) if self.episodes and not self.episodes.thinned else None
@@ -200,13 +200,13 @@ class Demos:
     def at(self, rows: np.ndarray) -> dict[str, Any]:
         return {name: take(held, rows) for name in ROW_CHECKS if (held := getattr(self, name)) is not None}
 
-    def noting(self, *notes: str) -> "Demos":
+    def noting(self, *notes: str) -> Demos:
         """The same record with more notes. Nothing is checked twice."""
         noted = copy.copy(self)
         noted._set("notes", tuple(dict.fromkeys([*self.notes, *notes])))
         return noted
 
-    def vouched_for(self) -> "Demos":
+    def vouched_for(self) -> Demos:
         vouched = copy.copy(self)
         vouched._set("vouched", True)
         return vouched
@@ -235,7 +235,7 @@ class Demos:
             known[episodes.last_rows] = False
         return known, self.observations, 1
 
-    def thin(self, episodes: int | None = None, stride: int = 1, seed: int = 0) -> "Demos":
+    def thin(self, episodes: int | None = None, stride: int = 1, seed: int = 0) -> Demos:
         """The first `episodes` episodes, and of each every `stride`th step from a random offset.
 
         This is the subsampling of Ho & Ermon (2016). Kept rows keep their successors, and episodes keep

@@ -60,7 +60,7 @@ class Choices:
         return f"Choices({len(self):,} rows)"
 
     @classmethod
-    def of(cls, record: "Record", n_states: int | None, n_actions: int | None) -> "Choices":
+    def of(cls, record: Record, n_states: int | None, n_actions: int | None) -> Choices:
         choices = record if isinstance(record, Choices) else _of_demos(record)
         for name, values, count in (
             ("state", choices.states, n_states),
@@ -72,7 +72,7 @@ class Choices:
         return choices
 
     @classmethod
-    def within(cls, mdp: MDP, record: "Record") -> "Choices":
+    def within(cls, mdp: MDP, record: Record) -> Choices:
         choices = cls.of(record, mdp.n_states, mdp.n_actions)
         refuse_where(
             ~mdp.available[choices.states, choices.actions],
@@ -103,7 +103,7 @@ class Choices:
     def total(self) -> float:
         return float(self.repeats.sum())
 
-    def weighted(self, weights: np.ndarray) -> "Choices":
+    def weighted(self, weights: np.ndarray) -> Choices:
         return replace(self, counts=self.repeats * weights)
 
     def cells(self, mdp: MDP, by_step: bool = True) -> np.ndarray:

@@ -72,7 +72,7 @@ class EM:
         counts = self.panel.scattered((self.membership[:, member] + TRACE) @ self.counts)
         return Likelihood.of(self.agents[member], counts, self.penalty)
 
-    def run(self, rounds: int) -> "EM":
+    def run(self, rounds: int) -> EM:
         """Until it has converged, or has had so many rounds in all."""
         while len(self.history) < rounds and not self.converged:
             steps = 1 if self.history else 5

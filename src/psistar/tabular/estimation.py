@@ -106,7 +106,8 @@ def _tally(choices: Choices, ends: np.ndarray, n_actions: int) -> Tally:
     record = sparse.coo_array(
         (choices.repeats[known], (np.flatnonzero(known), outcomes)), (len(known), len(seen))
     )
-    return Tally(record.sum(axis=0), np.arange(len(seen)), *np.divmod(seen, len(ends)), record)
+    pairs, successors = np.divmod(seen, len(ends))
+    return Tally(record.sum(axis=0), np.arange(len(seen)), pairs, successors, record)
 
 
 def _of_action(tally: Tally, action: int, n_actions: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

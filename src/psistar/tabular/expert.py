@@ -12,7 +12,7 @@ from psistar.tabular.features import FeatureArray, Features
 from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import occupancy, over_steps, policy_from_occupancy
 
-Expert = Record | ArrayLike
+type Expert = Record | ArrayLike
 """Recorded choices, a policy, an occupancy measure or, where they suffice, feature expectations (K,).
 
 A policy may be one action per state, as integers.

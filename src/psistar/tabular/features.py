@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +12,7 @@ from psistar.errors import InputError
 from psistar.tabular.checks import DENSE_LIMIT, finite_array, refuse_past, refuse_where
 from psistar.tabular.mdp import MDP
 
-FeatureArray: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+type FeatureArray = ArrayLike | sparse.sparray | sparse.spmatrix
 """Dense (S, K) or (S, A, K), or sparse (S, K) or (S*A, K)."""
 
 

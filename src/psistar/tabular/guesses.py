@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,13 +11,11 @@ from psistar.errors import InputError
 from psistar.tabular.fit import Fit
 from psistar.tabular.mdp import MDP
 
-Method = TypeVar("Method", bound=Callable[..., Fit])
-
 ERRORS, SHARE = 0.5, 0.05
 """How far an answer may move: in its standard errors or, with none, as a share of its size."""
 
 
-def doubting_guesses(method: Method) -> Method:
+def doubting_guesses[Method: Callable[..., Fit]](method: Method) -> Method:
     """The method is run again with the untried pairs staying put, and refuses if its answers differ."""
 
     @functools.wraps(method)

@@ -36,7 +36,7 @@ class Identification:
         """Whether the fit would go on improving as some weights grow without end."""
 
     @classmethod
-    def of(cls, first: Objective, last: Objective) -> "Identification":
+    def of(cls, first: Objective, last: Objective) -> Identification:
         # A match stops at a loose tolerance, where the slope that is left says nothing of infinite weights.
         slope = last.gradient if isinstance(last, Likelihood) else 0.0
         return cls(first.information, last.information, last.agent.features.magnitudes, slope)

@@ -85,13 +85,13 @@ class MDP:
         horizon = "" if self.horizon is None else f", horizon {self.horizon}"
         return f"MDP({self.n_states:,} states, {self.n_actions} actions, discount {self.discount:g}{horizon})"
 
-    def replace(self, **changes: Any) -> "MDP":
+    def replace(self, **changes: Any) -> MDP:
         """A copy with some of the constructor's arguments changed."""
         names = ("transitions", "start", "discount", "horizon", "terminal", "available", "reward", "grid")
         tally: Any = None if changes.keys() & {"transitions", "available"} else self.tally
         return MDP(**({name: getattr(self, name) for name in names} | {"tally": tally} | changes))
 
-    def env(self, reward: ArrayLike | None = None, max_steps: int | None = None) -> "MDPEnv":
+    def env(self, reward: ArrayLike | None = None, max_steps: int | None = None) -> MDPEnv:
         """This MDP as a Gymnasium env that pays `reward` (by default its own, or nothing)."""
         return MDPEnv(self, reward, max_steps)
 

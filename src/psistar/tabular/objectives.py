@@ -79,7 +79,7 @@ class Likelihood:
     """½ ridge ‖w‖² is added."""
 
     @classmethod
-    def of(cls, agent: Agent, counts: np.ndarray, penalty: float) -> "Likelihood":
+    def of(cls, agent: Agent, counts: np.ndarray, penalty: float) -> Likelihood:
         return cls(agent, counts / counts.sum(), penalty / counts.sum())
 
     @cached_property

@@ -22,7 +22,7 @@ class Units:
     of_rows: np.ndarray
 
     @classmethod
-    def of(cls, kind: str, labels: np.ndarray) -> "Units":
+    def of(cls, kind: str, labels: np.ndarray) -> Units:
         return cls(kind, *np.unique(labels, return_inverse=True))
 
     def __len__(self) -> int:

@@ -10,5 +10,7 @@ def figure(value: float) -> str:
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """The first column to the left, and the others to the right."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    lines = ("  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in rows)
+    lines = (
+        "  ".join([name.ljust(first), *map(str.rjust, cells, others, strict=True)]) for name, *cells in rows
+    )
     return "\n".join(map(str.rstrip, lines))

@@ -59,4 +59,5 @@ def with_joint_errors(
         )
 
     spread = np.sqrt(np.diag(of_logits @ errors.covariance[logits, logits] @ of_logits.T))
-    return tuple(map(with_errors, fits, blocks)), spread + (np.inf if loose[logits].any() else 0)
+    spread += np.inf if loose[logits].any() else 0
+    return tuple(map(with_errors, fits, blocks, strict=True)), spread

@@ -39,7 +39,7 @@ def parse_env_kwargs(pairs: tuple[str, ...]) -> dict[str, Any]:
             raise InputError(f"--env-kwargs takes KEY=VALUE, and got {pair!r}.")
         try:
             kwargs[key] = ast.literal_eval(text.capitalize() if text.lower() in ("true", "false") else text)
-        except (ValueError, SyntaxError):
+        except ValueError, SyntaxError:
             kwargs[key] = text
     return kwargs
 

@@ -30,7 +30,7 @@ def main(
     table = as_table(done.standings)
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())
     written = [name for name in (SUMMARY, RUNS, REPORT) if (done.path / name).exists()]
     print(f"\n{FOOTNOTE}\nWrote {', '.join(written)} in {out}")
     if done.failures:

@@ -6,7 +6,7 @@ import inspect
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 import tyro
 
@@ -39,7 +39,6 @@ FLAGS: dict[str, tuple[Any, ...]] = {
 }
 """The type and default of each flag where they are not those of the spec's field."""
 
-Options = TypeVar("Options")
 _registry = tyro.constructors.ConstructorRegistry()
 
 
@@ -72,7 +71,7 @@ class RunOptions(Machine):
         return Output(self.out, self.overwrite, self.tensorboard, process_started=STARTED)
 
 
-def parse_spec(
+def parse_spec[Options](
     options: type[Options], command: str, argv: list[str], base: RunSpec, names: str
 ) -> tuple[Options, RunSpec]:
     """`base` with the flags of these `names`, and with those of its parts, such as --sac.discount."""

@@ -97,7 +97,7 @@ class Bins(Labels):
         self.names, self.numbers, self._edges = names, centres, edges
 
     @classmethod
-    def of_quantiles(cls, kind: str, values: np.ndarray, count: int, origin: str) -> "Bins":
+    def of_quantiles(cls, kind: str, values: np.ndarray, count: int, origin: str) -> Bins:
         """Each holds about as many of the values."""
         starts = np.unique(np.quantile(values, np.arange(count) / count, method="higher"))
         which, edges = np.searchsorted(starts, values, "right") - 1, np.append(starts, values.max())
@@ -107,7 +107,7 @@ class Bins(Labels):
         return cls(kind, np.bincount(which, values) / np.bincount(which), edges, names, origin)
 
     @classmethod
-    def around(cls, listed: Labels) -> "Bins":
+    def around(cls, listed: Labels) -> Bins:
         """Each value goes to the nearest that is listed, up to one spacing past the ends."""
         assert listed.numbers is not None
         grid = listed.numbers

@@ -27,7 +27,7 @@ class Space:
     """(S, parts): the index of each one's label in each part, in rising order."""
 
     @classmethod
-    def of(cls, labels: Labels) -> "Space":
+    def of(cls, labels: Labels) -> Space:
         return cls([labels], np.arange(len(labels))[:, None])
 
     def __len__(self) -> int:

@@ -48,13 +48,13 @@ class RunFolder:
         self.tensorboard = self.path / "tensorboard"
 
     @property
-    def home(self) -> "RunFolder":
+    def home(self) -> RunFolder:
         """Where this run will lie once it has ended."""
         path = self.path if self.path.name else self.path.absolute()
         return RunFolder(path.parent) if path.name == PENDING else self
 
     @property
-    def pending(self) -> "RunFolder":
+    def pending(self) -> RunFolder:
         return RunFolder(self.path / PENDING)
 
     def _contents(self) -> list[Path]:
@@ -70,7 +70,7 @@ class RunFolder:
             return
         try:
             is_run = "psistar" in read_json(self.settings)["versions"]
-        except (OSError, Damaged, KeyError, TypeError):
+        except OSError, Damaged, KeyError, TypeError:
             is_run = False
         if not is_run:
             raise InputError(f"{contents[0]} exists, and a run would replace it. Choose another --out.")
@@ -164,7 +164,7 @@ class RunFolder:
             return read_snapshot(self.checkpoint) if self.checkpoint.exists() else None
         try:
             return read_snapshot(self.checkpoint)
-        except (Damaged, FileNotFoundError):
+        except Damaged, FileNotFoundError:
             snapshot = read_snapshot(self.previous_checkpoint)
         state = "is damaged" if self.checkpoint.exists() else "was not written whole"
         logging.getLogger("psistar").warning("%s %s: going on from the one before.", self.checkpoint, state)

@@ -78,7 +78,7 @@ def load_reward(run: PathLike, network: Code = None, trust: bool = False) -> Lea
     return LearnedReward.restored(snapshot, stored.network("method", network))
 
 
-def load_goal(run: "Run | PathLike") -> Goal | None:
+def load_goal(run: Run | PathLike) -> Goal | None:
     """What a run's demonstrations all achieve, or None if they show no goal.
 
     Print it, call it on an episode's observations and actions, or `.wrap(env)` a task in it.

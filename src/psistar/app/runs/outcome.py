@@ -57,7 +57,7 @@ class Outcome:
     """All this in words."""
 
     @classmethod
-    def of(cls, training: Training) -> "Outcome":
+    def of(cls, training: Training) -> Outcome:
         best, fresh, errors = training.best, training.verdict, training.algorithm.held_out_errors()
         spent = training.stopped, training.steps, round(training.clock.elapsed, 3)
         recipe = vars(training.policy.recipe) if training.policy.recipe else None
@@ -84,7 +84,7 @@ class Outcome:
         )
 
     @classmethod
-    def read(cls, folder: RunFolder) -> "Outcome":
+    def read(cls, folder: RunFolder) -> Outcome:
         return cls(**result) if (result := folder.read_result()) else cls(None, 0, 0.0)
 
     @property

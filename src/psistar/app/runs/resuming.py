@@ -92,7 +92,7 @@ def _intact(folder: RunFolder) -> bool:
         if outcome.queries:
             read_demos(folder.labels)
         return (outcome.logged_steps or outcome.steps) in [row["steps"] for row in folder.read_metrics()]
-    except (InputError, OSError):
+    except InputError, OSError:
         return False
 
 

@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -13,8 +13,6 @@ import safetensors.numpy
 from psistar.deep.core.snapshot import Snapshot
 from psistar.errors import InputError
 from psistar.files import replacing
-
-Content = TypeVar("Content")
 
 
 class Damaged(InputError):
@@ -59,10 +57,10 @@ def read_json(path: Path) -> Any:
         raise Damaged(path, error) from error
 
 
-def if_whole(read: Callable[[Path], Content], path: Path) -> Content | None:
+def if_whole[Content](read: Callable[[Path], Content], path: Path) -> Content | None:
     try:
         return read(path)
-    except (InputError, OSError):
+    except InputError, OSError:
         return None
 
 

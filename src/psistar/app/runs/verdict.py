@@ -188,7 +188,7 @@ def _table(errors: ActionErrors) -> list[str]:
         figures[-1] += f" ({column.state_column})" if column.state_column else ""
         table.append([column.name, *figures])
     widths = [max(map(len, cells)) for cells in zip(*table, strict=True)]
-    lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    lines = ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in table]
     return lines + [f"  and {len(errors.columns) - MAX_COLUMNS} more"] * (len(errors.columns) > MAX_COLUMNS)
 
 

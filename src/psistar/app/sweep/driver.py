@@ -109,7 +109,7 @@ def evaluation_of(folder: RunFolder, episodes: int) -> dict[str, Any] | None:
     try:
         evaluation = read_json(folder.evaluation)
         current = (evaluation["of"], evaluation["episodes"]) == (folder.read_result(), episodes)
-    except (OSError, InputError):
+    except OSError, InputError:
         return None
     return evaluation if current else None
 

@@ -32,7 +32,7 @@ class Job(NamedTuple):
     """Pickled, so that a cluster's worker need not import what they hold."""
 
     @classmethod
-    def of(cls, folder: Path, spec: Any, machine: Any, tensorboard: bool, episodes: int) -> "Job":
+    def of(cls, folder: Path, spec: Any, machine: Any, tensorboard: bool, episodes: int) -> Job:
         """`episodes` are for the evaluation that follows training."""
         return cls(str(folder), pickle.dumps((spec, machine, tensorboard, episodes)))
 

@@ -24,14 +24,14 @@ class ArraySpec:
     """For choices: each entry's lowest value."""
 
     @classmethod
-    def of(cls, path: str, space: gym.Space) -> "ArraySpec":
+    def of(cls, path: str, space: gym.Space) -> ArraySpec:
         shape, dtype = tuple(int(side) for side in space.shape or ()), str(space.dtype)
         if isinstance(space, gym.spaces.Box):
             return cls(path, "image" if is_image(shape, dtype) else "real", shape, dtype)
         return cls(path, "choice", shape, dtype, *(tuple(each.tolist()) for each in choices(space)))
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any]) -> "ArraySpec":
+    def from_json(cls, saved: dict[str, Any]) -> ArraySpec:
         tuples: dict[str, Any] = {key: tuple(saved[key]) for key in ("shape", "sizes", "starts")}
         return cls(**saved | tuples)
 

@@ -1,7 +1,7 @@
 """Helpers for code that is written once and runs on NumPy (to act) and on JAX (to learn)."""
 
 import itertools
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -13,8 +13,6 @@ Array = Any
 """A NumPy array, a JAX array, or anything else with `__array_namespace__`."""
 
 Metrics = dict[str, Array]
-
-Tree = TypeVar("Tree")
 
 
 class Module(eqx.Module):
@@ -52,7 +50,7 @@ def hottest(scores: Array, sizes: tuple[int, ...]) -> Array:
     )
 
 
-def to_numpy(tree: Tree) -> Tree:
+def to_numpy[Tree](tree: Tree) -> Tree:
     """A copy on the host. It waits for any computation that is still filling the tree."""
     return jax.tree.map(lambda leaf: np.array(leaf) if eqx.is_array(leaf) else leaf, tree)
 

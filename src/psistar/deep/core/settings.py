@@ -4,13 +4,11 @@ import dataclasses
 import math
 import numbers
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, cast, get_args, get_origin
+from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args, get_origin
 
 import numpy as np
 
 from psistar.errors import InputError
-
-Value = TypeVar("Value")
 
 
 class Range(NamedTuple):
@@ -35,7 +33,7 @@ class Auto(float):
         return f"auto({float(self):g})"
 
 
-def auto(usual: Value) -> Value:
+def auto[Value](usual: Value) -> Value:
     return cast(Value, Auto(cast(float, usual)))
 
 

@@ -37,14 +37,14 @@ class Transitions(NamedTuple):
     bonus: Array = None
     """What is added to the adversary's reward."""
 
-    def narrowed(self, normalizer: ObservationNormalizer) -> "Transitions":
+    def narrowed(self, normalizer: ObservationNormalizer) -> Transitions:
         """In single precision, as a buffer with that normalizer holds them."""
         seen, then = (
             each and normalizer.narrowed(each) for each in (self.observation, self.next_observation)
         )
         return jax.tree.map(single_precision, self._replace(observation=seen or {}, next_observation=then))
 
-    def compact(self, sizes: tuple[int, ...]) -> "Transitions":
+    def compact(self, sizes: tuple[int, ...]) -> Transitions:
         """With indices in place of one-hot choices, which are their own draws."""
         if not sizes or self.draw is None:
             return self
@@ -86,7 +86,7 @@ class Buffer(eqx.Module):
     @classmethod
     def empty(
         cls, like: Transitions, steps: int, normalizer: ObservationNormalizer, sizes: tuple[int, ...] = ()
-    ) -> "Buffer":
+    ) -> Buffer:
         """Room for about `steps` steps, in whole rounds shaped as `like`."""
         round_bytes = sum(leaf.nbytes for leaf in jax.tree.leaves(like))
         rounds = max(1, min(math.ceil(steps / like.terminated.size), MAX_BYTES // round_bytes))
@@ -105,7 +105,7 @@ class Buffer(eqx.Module):
         normalizer: ObservationNormalizer,
         ending_rate: float = 0,
         sizes: tuple[int, ...] = (),
-    ) -> "Buffer":
+    ) -> Buffer:
         """Just these rows, which have no env axis yet."""
         written, rate = np.array(len(rows.terminated), np.int32), np.array(ending_rate, np.float32)
         rows = jax.tree.map(lambda column: column[:, None], rows.narrowed(normalizer))
@@ -123,7 +123,7 @@ class Buffer(eqx.Module):
     def held(self) -> Array:
         return jnp.minimum(self.written, self.capacity)
 
-    def add(self, fresh: Transitions) -> "Buffer":
+    def add(self, fresh: Transitions) -> Buffer:
         start = self.written % self.capacity
         rows = jax.tree.map(
             lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, start, 0), self.rows, fresh

@@ -38,7 +38,7 @@ class Problem:
     goal: Goal | None = None
 
     @classmethod
-    def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> "Problem":
+    def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> Problem:
         """With `whole_range`, the policy may use all of the action bounds, whatever was demonstrated."""
         demos = conform(demos, task.observation_space, task.action_space, None)
         normalizer, widening = fit_normalizer(task.observation_space, leaves(demos.observations)), 1.0
@@ -48,7 +48,7 @@ class Problem:
         return cls(demos, task, normalizer, actions, successors or demos.actions is None)
 
     @classmethod
-    def without_demos(cls, task: Task, seed: int = 0, steps: int = 0) -> "Problem":
+    def without_demos(cls, task: Task, seed: int = 0, steps: int = 0) -> Problem:
         """For plain RL. About `steps` random steps show the scale of the observations."""
         space = task.observation_space
         blind = cls(None, task, normalizer_from_bounds(space), fit_action_scaler(task.action_space))

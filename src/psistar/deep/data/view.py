@@ -18,7 +18,7 @@ class View(eqx.Module):
     change_scale: Array = None
 
     @classmethod
-    def of(cls, expert: Buffer) -> "View":
+    def of(cls, expert: Buffer) -> View:
         layout, examples = expert.normalizer.layout, expert.spread()
         if examples.action is not None:
             return cls("action", (*layout, examples.action.shape[1:]))

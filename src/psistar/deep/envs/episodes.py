@@ -35,7 +35,7 @@ class Episode(NamedTuple):
             lambda seen, then: np.concatenate([seen, then[-1:]]), self.observations, self.next_observations
         )
 
-    def cut(self, steps: int) -> "Episode":
+    def cut(self, steps: int) -> Episode:
         columns = jax.tree.map(lambda column: column[:steps], self[:4])
         return Episode._make((*columns, self.terminated and len(self.actions) <= steps, self.succeeded))
 

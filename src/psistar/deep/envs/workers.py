@@ -75,7 +75,7 @@ def _stop(workers: list[tuple[Any, Connection]]) -> None:
 def _receive(pipe: Connection) -> dict[int, Any]:
     try:
         answer = pipe.recv()
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         answer = "a crash of the process that stepped it"
     if isinstance(answer, str):
         raise TrainingError(f"the task failed with {answer}")

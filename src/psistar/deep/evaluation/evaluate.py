@@ -35,7 +35,7 @@ class Returns:
     """By the task's own `success` or `is_success`, where it has one."""
 
     @classmethod
-    def of(cls, episodes: list[Episode]) -> "Returns":
+    def of(cls, episodes: list[Episode]) -> Returns:
         returns = tuple(float(episode.rewards.sum()) for episode in episodes)
         return cls(returns, tuple(len(episode.rewards) for episode in episodes), success_rate(episodes))
 

@@ -69,7 +69,7 @@ def action_errors(policy: Policy, demos: Demos, learned: Demos, whole: bool = Tr
         copying = error(as_columns(demos.observations, widths, rows)[:, nearest])  # type: ignore[assignment]
         copied = np.array(observation_names(learned))[nearest].tolist()
     figures = action_names(learned), error(as_matrix(predicted(policy, demos, rows))), error(usual)
-    columns = list(map(ColumnErrors, *figures, previous, copying, copied))
+    columns = list(map(ColumnErrors, *figures, previous, copying, copied, strict=True))
     return ActionErrors(
         columns, discrete, len(demos), len(demos.episodes) if whole and demos.episodes else None
     )

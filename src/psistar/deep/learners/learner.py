@@ -1,7 +1,7 @@
 """The policy player, as a protocol."""
 
 from collections.abc import Callable
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -11,7 +11,6 @@ from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.policy import Actor, Policy
 
-State = TypeVar("State")
 RewardFunction = Callable[[Batch], Array]
 CloningLoss = Callable[[Actor, jax.Array], Array]
 
@@ -36,7 +35,7 @@ class Collection(NamedTuple):
     ceiling: int = 10_000_000
 
 
-class Learner(Protocol[State]):
+class Learner[State](Protocol):
     """It improves the policy on a reward. Any object with these members will do.
 
     Its state is any tree of arrays with an attribute `actor`, and is what a checkpoint holds.

@@ -44,7 +44,7 @@ class Architecture:
         return vars(self) | {"network": self.network is not None}
 
     @classmethod
-    def from_json(cls, saved: dict[str, Any], network: Code) -> "Architecture":
+    def from_json(cls, saved: dict[str, Any], network: Code) -> Architecture:
         if saved["network"] and network is None:
             raise InputError("this run has a network of your own. Pass its factory as network=.")
         changed: Any = {"hidden": tuple(saved["hidden"]), "network": network if saved["network"] else None}

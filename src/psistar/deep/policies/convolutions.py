@@ -19,7 +19,7 @@ class Convolutions(Module):
     outputs: int = eqx.field(static=True)
 
     @classmethod
-    def create(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> "Convolutions":
+    def create(cls, rng: np.random.Generator, shape: tuple[int, ...]) -> Convolutions:
         (height, width, channels), layers, kernels = shape, [], []
         for kernel, features in itertools.chain([(4, 16)], itertools.repeat((2, 32))):
             layers.append(Dense.create(rng, kernel * kernel * channels, features, math.sqrt(2)))

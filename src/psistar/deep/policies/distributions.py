@@ -67,7 +67,7 @@ class Gaussian(NamedTuple):
         draw = self.mean + jnp.exp(self.log_std) * jax.random.normal(key, self.mean.shape)
         return self.action(draw), -self.log_prob(draw)
 
-    def kl(self, other: "Gaussian") -> Array:
+    def kl(self, other: Gaussian) -> Array:
         """KL(self ‖ other)."""
         spread = jnp.exp(2 * self.log_std) + (self.mean - other.mean) ** 2
         return (other.log_std - self.log_std + 0.5 * spread * jnp.exp(-2 * other.log_std) - 0.5).sum(axis=-1)
@@ -108,7 +108,7 @@ class Categorical(NamedTuple):
         probs = jnp.exp(self._log_probs())
         return probs, -self.log_prob(probs)
 
-    def kl(self, other: "Categorical") -> Array:
+    def kl(self, other: Categorical) -> Array:
         probs = jnp.exp(self._log_probs())
         return self.log_prob(probs) - other.log_prob(probs)
 

@@ -29,7 +29,7 @@ class Columns(NamedTuple):
         return self.index.shape[0]
 
     @classmethod
-    def of(cls, index: Array = (), gain: Array = 1, offset: Array = 0) -> "Columns":
+    def of(cls, index: Array = (), gain: Array = 1, offset: Array = 0) -> Columns:
         index = np.array(index, np.int64)
         return cls(index, *(np.full(len(index), each, np.float32) for each in (gain, offset)))
 

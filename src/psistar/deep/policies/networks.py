@@ -17,7 +17,7 @@ class Dense(Module):
     bias: Array
 
     @classmethod
-    def create(cls, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> "Dense":
+    def create(cls, rng: np.random.Generator, inputs: int, outputs: int, gain: float = 1.0) -> Dense:
         weight = rng.standard_normal((inputs, outputs)) * gain / math.sqrt(inputs)
         return cls(weight.astype(np.float32), np.zeros(outputs, np.float32))
 

@@ -33,7 +33,7 @@ class ObservationNormalizer(Module):
     """Whether its inputs are `narrowed` ones, whose numbers have had the mean taken off."""
 
     @classmethod
-    def identity(cls, columns: int) -> "ObservationNormalizer":
+    def identity(cls, columns: int) -> ObservationNormalizer:
         """For a leaf "state" that is normalised already."""
         zeros = np.zeros(columns, np.float32)
         return cls((ArraySpec("state", "real", (columns,), "float32"),), zeros, zeros + 1)
@@ -59,7 +59,7 @@ class ObservationNormalizer(Module):
         return {path: single_precision(leaf) for path, leaf in centred.items()}
 
     @property
-    def of_narrowed(self) -> "ObservationNormalizer":
+    def of_narrowed(self) -> ObservationNormalizer:
         return ObservationNormalizer(
             self.specs, single_precision(self.mean), self.scale, is_double(self.mean)
         )

@@ -55,7 +55,7 @@ class Policy(Module):
         normalizer: ObservationNormalizer,
         actions: ActionScaler,
         design: Architecture,
-    ) -> "Policy":
+    ) -> Policy:
         width, sizes = actions.spec.width, actions.spec.sizes
         outputs = 2 * width if design.squashed and not sizes else width
         network = design.build(rng, normalizer.layout, outputs)
@@ -127,7 +127,7 @@ class Policy(Module):
         draw = distribution.draw(rng)
         return draw, distribution.action(draw)
 
-    def with_actor(self, actor: Actor) -> "Policy":
+    def with_actor(self, actor: Actor) -> Policy:
         return Policy(self.normalizer, actor, self.actions)
 
 

@@ -1,6 +1,6 @@
 """The reward player, as a protocol."""
 
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import numpy as np
@@ -8,8 +8,6 @@ import numpy as np
 from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.policies.policy import Policy
-
-State = TypeVar("State")
 
 
 class Game(NamedTuple):
@@ -30,7 +28,7 @@ class Reward(NamedTuple):
     absorbing: Array
 
 
-class Adversary(Protocol[State]):
+class Adversary[State](Protocol):
     """It learns a reward under which the expert is ahead. Any object with the three methods will do.
 
     Its state is any tree of arrays, and is what a checkpoint holds. `update` and `reward` are traced by JAX.

@@ -36,7 +36,7 @@ class LearnedReward(Module):
         return Snapshot(facts | {"uses_actions": self.uses_actions}, named_arrays(self))
 
     @classmethod
-    def restored(cls, snapshot: Snapshot, network: Code) -> "LearnedReward":
+    def restored(cls, snapshot: Snapshot, network: Code) -> LearnedReward:
         design = Architecture.from_json(snapshot.facts["architecture"], network)
         (normalizer, actions), uses_actions = scales_of(snapshot), snapshot.facts["uses_actions"]
         g = design.build(

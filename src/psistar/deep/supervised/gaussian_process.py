@@ -28,7 +28,7 @@ class Kernel(NamedTuple):
     noise: float
 
     @classmethod
-    def from_logs(cls, logs: np.ndarray) -> "Kernel":
+    def from_logs(cls, logs: np.ndarray) -> Kernel:
         return cls(np.exp(logs[:-3]), *np.exp(logs[-3:]).tolist())
 
     def terms(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -56,7 +56,7 @@ class GaussianProcess(NamedTuple):
     """The mean squared error on pairs that are left out one at a time."""
 
     @classmethod
-    def fit(cls, states: np.ndarray, actions: np.ndarray) -> "GaussianProcess":
+    def fit(cls, states: np.ndarray, actions: np.ndarray) -> GaussianProcess:
         """`states` are standardised and in random order, and `actions` lie within [−1, 1]."""
         x, y = states.astype(float), actions.astype(float)
         mean = y.mean(axis=0)

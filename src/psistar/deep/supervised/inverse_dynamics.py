@@ -27,14 +27,14 @@ class InverseModel(eqx.Module):
     view: View
 
     @classmethod
-    def create(cls, rng: np.random.Generator, policy: Policy, expert: Buffer) -> "InverseModel":
+    def create(cls, rng: np.random.Generator, policy: Policy, expert: Buffer) -> InverseModel:
         view, spec = View.of(expert), policy.actions.spec
         guesser = Actor(
             DESIGN.build(rng, view.layout, spec.width), np.zeros(0, np.float32), spec.sizes, DESIGN
         )
         return cls(Optimized.start(guesser, OPTIMISER), view)
 
-    def update(self, key: jax.Array, learner: Buffer, round_steps: int) -> tuple["InverseModel", Metrics]:
+    def update(self, key: jax.Array, learner: Buffer, round_steps: int) -> tuple[InverseModel, Metrics]:
         def step(optimized: Optimized[Actor], key: jax.Array) -> tuple[Optimized[Actor], Array]:
             batch = learner.sample(key, BATCH_SIZE)
             batch = batch._replace(state=self.view(batch))

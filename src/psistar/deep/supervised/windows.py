@@ -34,7 +34,7 @@ class Windows(NamedTuple):
     last: Array
 
     @classmethod
-    def of(cls, problem: Problem) -> "Windows":
+    def of(cls, problem: Problem) -> Windows:
         """Rows that have no time in them are each an episode of their own."""
         demos = problem.demos
         assert demos is not None

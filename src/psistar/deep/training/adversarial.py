@@ -35,7 +35,7 @@ class Adversarial(Method):
             actions=actions, successors=self.adversary.needs_successors, entropy=self.adversary.needs_entropy
         )
 
-    def start(self, setup: Setup) -> "AdversarialAlgorithm":
+    def start(self, setup: Setup) -> AdversarialAlgorithm:
         return AdversarialAlgorithm(self.adversary, self.learner, setup)
 
 

@@ -79,7 +79,7 @@ class DAgger(Settings, Method):
     def resolved(self, context: Context) -> Self:
         return dataclasses.replace(self, expert=self.saved_expert or self.expert)
 
-    def start(self, setup: Setup) -> "DAggerAlgorithm":
+    def start(self, setup: Setup) -> DAggerAlgorithm:
         if self.expert is None:
             raise InputError("dagger needs an expert to ask. Give --expert module:function or --expert RUN.")
         expert = setup.load_policy(self.saved_expert) if self.saved_expert else resolve(self.expert)

@@ -79,7 +79,7 @@ class RunSpec(Settings):
     source: Source = field(default_factory=Source)
     overrides: Mapping[str, Any] = field(default_factory=dict)
 
-    def updated(self, options: Mapping[str, Any]) -> "RunSpec":
+    def updated(self, options: Mapping[str, Any]) -> RunSpec:
         """With options under the names of their flags: `stride`, `no_cloning`, `sac.discount` and so on."""
         own: dict[str, Any] = {"env_kwargs": dict(self.env_kwargs), "overrides": dict(self.overrides)}
         for key, value in options.items():
@@ -111,7 +111,7 @@ class RunSpec(Settings):
     def parts(self) -> dict[str, Any]:
         return {name_of(part): part for role in ROLES if (part := getattr(self, role))}
 
-    def chosen(self, has_task: bool = True, continuous: bool = True) -> "RunSpec":
+    def chosen(self, has_task: bool = True, continuous: bool = True) -> RunSpec:
         """With its parts in place of their names, the preset and the overrides applied."""
         preset = paper(continuous) if self.preset else {}
         method = _named(self.method or default_method(self.overrides, has_task), METHODS, preset, "method")
@@ -162,7 +162,7 @@ class RunSpec(Settings):
         actions, pairs = math.prod(problem.actions.spec.shape), problem.expert.capacity
         return usual._replace(actions=actions, pairs=pairs, augmentable=augmentable(problem))
 
-    def resolved(self, context: Context) -> "RunSpec":
+    def resolved(self, context: Context) -> RunSpec:
         """Once chosen: with every default replaced by the value that the run uses."""
         parts = {role: getattr(self, role) for role in ROLES}
         parts |= {role: part.resolved(context) for role, part in parts.items() if isinstance(part, Settings)}

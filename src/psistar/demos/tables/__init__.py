@@ -76,7 +76,7 @@ def _sheets(files: Mapping[str, Path], chosen: str | None) -> Iterator[tuple[str
         for sheet in sheets:
             text = io.StringIO()
             csv.writer(text, lineterminator="\n").writerows(
-                workbook.get_sheet_by_name(sheet).to_python(False)
+                workbook.get_sheet_by_name(sheet, load_merged_cells=False).to_python(False)
             )
             if text.tell():
                 found = True
