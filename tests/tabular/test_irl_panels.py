@@ -75,8 +75,11 @@ def test_frames_arrays_and_npz_files_give_the_same_fit():
             columns={"time": "date"}
         ),
         FRAME.assign(episode=1),
+        FRAME.assign(episode=[f"bus{' \xa0'[row % 2]}{bus}" for row, bus in enumerate(FRAME.subject)]).drop(
+            columns="subject"
+        ),
     ],
-    ids=["trial", "shuffled", "no clock", "newest first", "episodes that restart"],
+    ids=["trial", "shuffled", "no clock", "newest first", "episodes that restart", "no-break spaces"],
 )
 def test_transitions_never_cross_subjects(frame):
     assert_same(irl(saved("choices.csv", frame), transitions=None), counted(CHOICES))
@@ -237,6 +240,7 @@ def test_the_discount_is_profiled_from_the_command_line():
 @pytest.mark.parametrize(
     ("choices", "options", "message"),
     [
+        (FRAME.assign(state=9), {}, "^The choices: The state '9' in row 1"),
         (FRAME.assign(count=3), {}, "--count count if it is, or --ignore count"),
         (FRAME.assign(k=-1), {"count": "k"}, "count in row 1 is negative"),
         (FRAME.assign(subject=["NA", *FRAME.subject[1:].astype(str)]), {}, "names no subject in row 1"),

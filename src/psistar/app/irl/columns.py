@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from psistar.demos.guards import FileError
 from psistar.demos.names import ALIASES, by_number, is_numbered, listing, named, recognise
 from psistar.demos.tables import Table
 from psistar.errors import InputError
@@ -66,7 +67,7 @@ class Keys:
             found = [None if name in self.ignored else name for name in found]
         if any(found) and not all(found):
             lacking = self.state_names[found.index(None)]
-            raise InputError(f"{table.path}: The next state lacks a column. Add next_{lacking}.")
+            raise FileError(f"{table.path}: The next state lacks a column. Add next_{lacking}.")
         return found
 
     def action(self, table: Table) -> str | None:

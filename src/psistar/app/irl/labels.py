@@ -7,6 +7,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from psistar.demos.guards import FileError
 from psistar.demos.names import listing, natural
 from psistar.demos.tables import Table
 from psistar.demos.tables.columns import DECIMAL_COMMA
@@ -74,7 +75,7 @@ class Labels:
         for at, spelling in enumerate(spellings):
             if found[at] is None and not is_missing(spelling):
                 where = f" in {table.place(int(np.argmax(rows == at)))}"
-                raise InputError(f"{table.path}: {self._unknown(spelling, where)}")
+                raise FileError(f"{table.path}: {self._unknown(spelling, where)}")
         return np.array([BLANK if index is None else index for index in found])[rows]
 
     def _find(self, spellings: list[str]) -> list[int | None]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from psistar.app.irl.columns import Keys, Names
 from psistar.app.irl.labels import BLANK, Bins, Labels, distinct, is_missing, numbers_of
+from psistar.demos.guards import FileError
 from psistar.demos.names import listing
 from psistar.demos.tables import Table
 from psistar.errors import InputError
@@ -98,6 +99,7 @@ class Space:
                 f"{table.path}: The state {self._name(codes[rows[at]])} in {table.place(rows[at])} is not "
                 "among those of the other tables. Add its row there."
             ),
+            FileError,
         )
         copies = stop - first
         refuse_past(DENSE_LIMIT // 4, int(copies.sum()), f"The entries of {table.path}", "leave fewer blanks")

@@ -55,7 +55,7 @@ class Column:
 
     @property
     def text(self) -> str:
-        return f"coalesce(nfc_normalize(trim({self.sql}::VARCHAR)), '')"
+        return f"coalesce(nfc_normalize(trim(replace({self.sql}::VARCHAR, chr(160), ' '))), '')"
 
     @property
     def expressions(self) -> tuple[str, ...]:
