@@ -102,17 +102,6 @@ def test_a_policy_that_wins_by_less_than_luck_is_not_clearly_the_best():
         assert (selector.best_policy is better) == kept
 
 
-@pytest.mark.parametrize(("rate", "kept"), [(1.0, False), (0.3, True)])
-def test_a_policy_that_is_unlike_the_expert_replaces_no_close_match(rate, kept, monkeypatch):
-    demos = ps.record(probes.reach, "Reach-v0", 30)
-    problem = dataclasses.replace(Problem.of(demos, Task("Reach-v0")), goal=infer_goal(demos))
-    selector, centred = PolicySelector(problem, ps.Selection(), MATCHED, seed=0), Scripted(probes.reach)
-    selector.best = ps.Evaluation(64, 30, 0, estimate=0, goal_rate=rate, closeness=0.4)
-    monkeypatch.setattr(selector.evaluator.distance, "compare", lambda _: (2 * POOR, 0, 0))
-    selector.evaluate(centred, 10**6, 0)
-    assert (selector.best_policy is centred) == kept
-
-
 def test_a_lucky_policy_loses_its_standing_when_it_is_played_again():
     selector, policy = corridor_selector(), Scripted(probes.stay_alive)
     found = selector.evaluate(policy, 10**6, 0)

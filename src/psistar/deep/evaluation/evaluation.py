@@ -109,11 +109,7 @@ class Evaluator:
         low, high = (bound / self.goal.demonstrated for bound in interval(found.goal_rate, found.episodes))
         if found.goal_rate < POOR_SHARE * self.goal.demonstrated and high < CLOSE_SHARE:
             return "poor"
-        return "close" if low >= CLOSE_SHARE and self.alike(found) else "rough"
-
-    def alike(self, found: Evaluation) -> bool:
-        """Enough like the expert for the goal to make it close."""
-        distance = found.distance or 0.0
+        alike = found.distance - found.noise < POOR
         if self.doubts_goal:  # then likeness must be shown, and not only excused
-            return distance < CLOSE and found.noise < POOR
-        return distance - found.noise < POOR
+            alike = found.distance < CLOSE and found.noise < POOR
+        return "close" if low >= CLOSE_SHARE and alike else "rough"

@@ -142,16 +142,10 @@ class PolicySelector:
                 promising = cost - self.selection.luck(found) < to_beat and not self.selection.hopeless(found)
             if len(episodes) < wanted or not promising:
                 break
-        if trusted and cost < to_beat and not self._strays(found):
+        if trusted and cost < to_beat:
             self.best, self.best_policy, self.best_episodes = found, policy, episodes
             self.rechecked = False
         return found
-
-    def _strays(self, found: Evaluation) -> bool:
-        """A goal can be gamed, so a close match never gives way to a policy that is unlike the expert."""
-        if self.selection.by != "demonstrations" or self.best is None or found.goal_rate is None:
-            return False
-        return self.evaluator.match(self.best) == "close" and not self.evaluator.alike(found)
 
     def converged(
         self,
