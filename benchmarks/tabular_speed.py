@@ -10,6 +10,7 @@ import os
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import resource
+import subprocess
 import sys
 import tempfile
 import time
@@ -25,11 +26,12 @@ from peers import run_peer
 from scipy import sparse
 
 from psistar import tabular
+from psistar.app.spreadsheet import as_csv
 from psistar.demos import Demos
 from psistar.demos.tables import read_table
 
 Row = tuple[str, str, str]
-Part = Literal["bus", "imitation", "grid", "scaling"]
+Part = Literal["bus", "panels", "imitation", "grid", "scaling"]
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Benchmark:
     """Rust's bus data, with the columns bus, state and replace."""
     peers: Path
     """The folder for the peers' virtual environments. Each is installed on first use."""
-    parts: tuple[Part, ...] = ("bus", "imitation", "grid", "scaling")
+    parts: tuple[Part, ...] = ("bus", "panels", "imitation", "grid", "scaling")
     clock: Literal["wall", "cpu"] = "wall"
     """CPU time is for a machine that is not idle."""
     adam_rate: float = 0.1
@@ -75,6 +77,37 @@ class Benchmark:
             f"{1000 * ours:.0f} ms; weights {_pair(fit.weights)}",
             f"econirl: {theirs:.1f} s; {_pair(peer['weights'])}. {_ratio(theirs, ours)}",
         )
+
+    def panels_rows(self) -> Iterator[Row]:
+        mdp, features, _ = tabular.worlds.bus_engines()
+        large = _bus_panel({(10, 2.5): 5000})
+        fit, ours = self.timed(lambda: tabular.max_causal_entropy(mdp, features, large), 3)
+        problem = {"bus": large.subjects, "state": large.states, "action": large.actions}
+        problem |= {"features": features, "transitions": mdp.dense_transitions, "discount": mdp.discount}
+        peer = self.peer("econirl", "econirl_bus.py", problem, "clustered")
+        yield (
+            "A million choices by 5,000 buses, clustered",
+            f"{ours:.2f} s; errors {_pair(fit.stderr)}. The command: {self.command(large):.1f} s",
+            f"econirl: {peer[self.clock]:.0f} s; {_pair(peer['errors'])}. {_ratio(peer[self.clock], ours)}",
+        )
+        mixed = _bus_panel({(10, 2.5): 350, (6, 10): 150})
+        found, ours = self.timed(lambda: tabular.latent_types(mdp, features, mixed))
+        whole = self.command(mixed, "--types=2")
+        yield (
+            "Two types, 100,000 choices",
+            f"{ours:.1f} s; shares {_pair(found.shares)}. The command: {whole:.1f} s",
+            "",
+        )
+
+    def command(self, choices: tabular.Choices, *flags: str) -> float:
+        """The whole process on a CSV file, with held-out folds and the picture."""
+        with tempfile.TemporaryDirectory() as folder:
+            rows = np.column_stack([choices.subjects, choices.states, choices.actions]).tolist()
+            Path(folder, "choices.csv").write_bytes(as_csv(["subject", "state", "action"], rows))
+            words = [sys.executable, "-m", "psistar", "irl", "choices.csv", "--world=bus", *flags]
+            began = time.perf_counter()
+            subprocess.run(words, cwd=folder, check=True, capture_output=True)
+            return time.perf_counter() - began
 
     def imitation_rows(self) -> Iterator[Row]:
         mdp, features, _ = tabular.worlds.abbeel_ng_grid(32)
@@ -135,6 +168,17 @@ class Benchmark:
         np.testing.assert_allclose(np.vdot(rho, mdp.reward), best.value, rtol=1e-7)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
         return planning, flow, peak / 1e9
+
+
+def _bus_panel(buses: dict[tuple[float, float], int]) -> tabular.Choices:
+    """So many buses of each weights, for 200 months each."""
+    mdp, features, _ = tabular.worlds.bus_engines()
+    records = [
+        tabular.sample(mdp, tabular.soft_plan(mdp, features @ weights).policy, count, 200, seed=seed)
+        for seed, (weights, count) in enumerate(buses.items())
+    ]
+    states, actions = np.hstack([(each.observations, each.actions) for each in records])
+    return tabular.Choices(states, actions, subjects=np.arange(len(states)) // 200)
 
 
 def _grid(size: int) -> tabular.MDP:
