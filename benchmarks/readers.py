@@ -212,9 +212,7 @@ FORMATS: dict[str, tuple[str, Callable[[Arrays, Path], None], str, Callable[[Pat
         "a.xlsx",
         lambda data, path: frame(data)[:50_000].to_excel(path, index=False),
         "calamine",
-        lambda path: (
-            CalamineWorkbook.from_path(path).get_sheet_by_index(0, load_merged_cells=False).to_python()
-        ),
+        with_calamine,
     ),
 }
 

@@ -1,4 +1,4 @@
-"""Fit econirl's NFXP to the problem in the .npz file named on the command line, before any kind of errors."""
+"""Fit econirl's NFXP to the problem in an .npz file. Arguments: FILE [SE_METHOD]."""
 
 import json
 import sys
