@@ -27,15 +27,13 @@ from psistar.deep.policies.serialization import restored_policy
 from psistar.demos.goal_inference import failed_episodes, infer_goal
 
 FRESH = (
-    *("stick-pull", "push-back", "sweep", "handle-pull-side", "door-lock", "door-unlock", "reach-wall"),
-    *("button-press-wall", "plate-slide-back-side", "plate-slide-side", "faucet-close", "coffee-button"),
+    *("pick-place-wall", "push-wall", "coffee-pull", "disassemble", "peg-unplug-side", "shelf-place"),
+    *("button-press-topdown-wall", "button-press", "door-close", "handle-press-side", "handle-press"),
+    "plate-slide-back",
 )
-"""Meta-World tasks that no default was tuned or checked on."""
-HARD = (
-    *("pick-place-wall", "push-wall", "coffee-pull", "disassemble", "hand-insert", "peg-unplug-side"),
-    *("shelf-place", "soccer", "box-close", "bin-picking", "pick-out-of-hole", "lever-pull"),
-)
-"""Those on which the verdict was checked, but no candidate and no practice."""
+"""Meta-World tasks that had no part in the candidates or in practice. The verdict was checked on six."""
+HARD = ("push-back", "soccer", "box-close", "hand-insert")
+"""Others, which were looked at along the way."""
 TELLING = ("pick-place", "peg-insert-side", "basketball", "fetch", "ring", "door", "pusht")
 """The tuning tasks on which recipes differ."""
 SCRIPTED = [name for name in TUNING if goals()["entry"](name)[1]]

@@ -174,6 +174,32 @@ def test_failed_episodes_are_set_aside_and_named_unless_they_are_kept():
     assert "2 of 12 episodes clearly miss what the others achieve: 3, 7" in screened(demos).notes[-1]
 
 
+def fetched(rng, carries, bound_for=0):
+    """A hand goes to an object. If it `carries` that, both go on to one of two targets."""
+    hand, thing, targets = (
+        rng.uniform(-1, 1, 2),
+        rng.uniform(4, 6, 2),
+        rng.uniform(-6, -4, (2, 2)) * [[1], [-3]],
+    )
+    way = (targets[bound_for] - thing) * carries * np.clip(TIME / 20 - 1, 0, 1)
+    moving = np.c_[hand + (thing - hand) * np.minimum(TIME / 20, 1) + way, thing + way]
+    return np.c_[moving + rng.normal(0, 0.005, moving.shape), np.tile(targets.ravel(), (STEPS, 1))]
+
+
+@pytest.mark.parametrize("stuck", [3, 5, 6])
+def test_however_many_get_stuck_on_the_way_to_a_target_their_waypoint_is_no_goal(stuck):
+    rng = np.random.default_rng(stuck)
+    demos = demos_of([fetched(rng, carries=number >= stuck) for number in range(10)])
+    assert np.flatnonzero(failed_episodes(demos)).tolist() == list(range(stuck))
+    goal = infer_goal(screened(demos))
+    assert [goal(fetched(rng, carries)) for carries in (True, False)] == [True, False]
+
+
+def test_half_that_are_bound_for_another_target_are_not_stuck():
+    rng = np.random.default_rng(0)
+    assert not failed_episodes(demos_of([fetched(rng, True, number % 2) for number in range(10)])).any()
+
+
 def test_a_second_goal_is_no_failure():
     demos = demos_of(ten() + ten(seed=1, offset=(0, -8))[:3])
     assert not failed_episodes(demos).any()

@@ -11,7 +11,16 @@ from psistar.demos.columns import action_names, as_columns, observation_names, w
 from psistar.demos.episodes import End, Episodes
 from psistar.demos.goal import Condition, Goal, deviations, gap, size
 from psistar.demos.goal_events import find_events
-from psistar.demos.goal_terms import ALIKE, Found, as_condition, course, end_ahead, find_terms, heading
+from psistar.demos.goal_terms import (
+    ALIKE,
+    Found,
+    as_condition,
+    course,
+    end_ahead,
+    find_terms,
+    heading,
+    targets_met,
+)
 from psistar.demos.record import Demos
 
 FEWEST_EPISODES, ENOUGH_EPISODES = 3, 5
@@ -61,11 +70,18 @@ def failed_episodes(demos: Demos) -> np.ndarray:
     episodes, widths = demos.episodes, widths_of(demos.observations)
     if episodes is None or len(episodes) < ENOUGH_EPISODES or not widths:
         return np.zeros(len(episodes or ()), bool)
-    if not (end := _common_end(sample := _sample(demos, episodes), episodes)):
+    sample, lasts = _sample(demos, episodes), as_columns(demos.observations, widths, episodes.last_rows)
+
+    def miss(condition: Condition) -> np.ndarray:
+        missed = gap(lasts, condition) > CLEARLY  # most are cleared by their last row
+        missed[missed] = _gaps(_recordings(demos, np.flatnonzero(missed)), condition) > CLEARLY
+        return missed
+
+    if target := _hidden_target(sample, episodes):
+        return miss(target)
+    if not (end := _common_end(sample, episodes)):
         return np.zeros(len(episodes), bool)
-    # Most are cleared by their last row.
-    failed = gap(as_columns(demos.observations, widths, episodes.last_rows), end) > CLEARLY
-    failed[failed] = _gaps(_recordings(demos, np.flatnonzero(failed)), end) > CLEARLY
+    failed = miss(end)
     missing = _recordings(demos, np.flatnonzero(failed))
     others = _other_ends(end, sample, missing[: SAMPLED_EPISODES[1]], failed.mean())
     failed[failed] = np.all([_gaps(missing, other) > CLEARLY for other in others], axis=0)
@@ -132,6 +148,20 @@ def _ahead(sample: list[Recording], episodes: Episodes) -> Condition:
 def _common_end(sample: list[Recording], episodes: Episodes) -> Condition:
     end = _ahead(sample, episodes) or as_condition(find_terms(_courses(sample), _ended_by(episodes)))
     return end if end and not _is_gait(sample, end) else ()
+
+
+def _hidden_target(sample: list[Recording], episodes: Episodes) -> Condition:
+    """One that so many episodes are stuck on the way to, that their waypoint would pass for the goal."""
+    courses = _courses(sample)
+    misses = {term: _gaps(sample, (term,)) > CLEARLY for term in targets_met(courses, COMMON)}
+    target = max(misses, key=lambda term: misses[term].sum(), default=None)
+    if target is None or (stuck := misses[target]).mean() < COMMON or stuck.sum() < FEWEST_EPISODES:
+        return ()
+    if not (waypoint := as_condition(find_terms(courses[stuck], _ended_by(episodes)))):
+        return ()
+    # The others came by most of its terms. Else it is a goal of its own.
+    typical = (np.median(abs(deviations(each.states, waypoint)), axis=1) for each in compress(sample, ~stuck))
+    return (target,) if np.median([each.min() for each in typical]) <= 1 else ()
 
 
 def _is_gait(sample: list[Recording], end: Condition) -> bool:

@@ -90,7 +90,8 @@ def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] =
     converges = TIGHTER * spread < _centre_and_spread(f[:, 0])[1]
     ranges = np.r_[np.ptp(courses, axis=(0, 1)), 0]
     columns = np.count_nonzero(ranges)
-    expected = np.where(minus < 0, columns, columns**2 / 2) * _chance(abs(f[:, -1] - centre) / reach)
+    chance = _chance(abs(f[:, -1] - centre) / reach, max(3, len(f) // 2 + 1), fitted=1)
+    expected = np.where(minus < 0, columns, columns**2 / 2) * chance
     kept = (spread < ALIKE * reach) & (distance > APART * reach) & (expected < CHANCE)
     # Two columns that are always near each other, as a position and its last value are, achieve nothing.
     kept &= reach > NEAR * np.minimum(ranges[plus], ranges[minus])
@@ -109,6 +110,26 @@ def find_terms(courses: np.ndarray, ended_by: Literal["task", "hand", "clock"] =
     terms = map(Term, *(each.tolist() for each in fields), strict=True)
     found = list(map(Found, terms, spread.tolist(), reach.tolist(), converges.tolist(), strict=True))
     return [found[index] for index in order[kept[order]][:MAX_TERMS]]
+
+
+def targets_met(courses: np.ndarray, share: float) -> list[Term]:
+    """Still columns at which another ends, too exactly for chance, in at least this share of the episodes.
+
+    To end at the very value of a target is so telling that it needs no majority.
+    """
+    still, found = _still_columns(courses)[:-1], []
+    starts, ends, moving = courses[:, 0, ~still], courses[:, -1, ~still], np.flatnonzero(~still)
+    spreads = _centre_and_spread(courses[:, 0])[1]
+    few, targets = max(3, math.ceil(share * len(courses))), np.flatnonzero(still & (spreads > 0))
+    for minus in targets.tolist():
+        target = courses[:, 0, minus, None]
+        near = (TIGHTER * abs(ends - target) < spreads[minus]).sum(axis=0) >= few
+        if near.any():
+            off, way = (abs(each[:, near] - target) + 1e-12 for each in (ends, starts))
+            met = len(targets) * len(moving) * _chance(off / way, few, fitted=0) < SIGNIFICANCE
+            pairs = zip(moving[near][met].tolist(), way.mean(axis=0)[met].tolist(), strict=True)
+            found += [Term(plus, minus, 0.0, usual_way / TIGHTER) for plus, usual_way in pairs]
+    return found[:MAX_TERMS]
 
 
 def _candidates(starts: np.ndarray, ends: np.ndarray, still: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -139,11 +160,13 @@ def _blocks(spreads: np.ndarray, episodes: int) -> Iterator[tuple[np.ndarray, np
         yield plus, minus, slice(None, None, math.ceil(episodes / SCREENED_EPISODES))
 
 
-def _chance(deviations: np.ndarray) -> np.ndarray:
-    """About how likely it is that, of n ends scattered over their reach, some majority lie this near."""
+def _chance(deviations: np.ndarray, few: int, fitted: int) -> np.ndarray:
+    """About how likely it is that, of n ends scattered over their reach, `few` or more lie this near.
+
+    A centre that was `fitted` to them accounts for one.
+    """
     n, ranked = len(deviations), np.sort(np.minimum(deviations, 1), axis=0)
-    majorities = range(max(3, n // 2 + 1), n + 1)
-    return np.min([float(math.comb(n, m)) * ranked[m - 1] ** (m - 1) for m in majorities], axis=0)
+    return np.min([float(math.comb(n, m)) * ranked[m - 1] ** (m - fitted) for m in range(few, n + 1)], axis=0)
 
 
 def _poisson_tail(expected: np.ndarray) -> float:

@@ -85,7 +85,7 @@ class PolicySelector:
         self.evaluator, self.selection = Evaluator(problem), selection
         self._matched = matched
         self.horizon, self._playable = self.evaluator.horizon, problem.task.playable
-        self._rng, self._envs = np.random.default_rng([seed, 1]), problem.task.envs(4, self.horizon)
+        self._rng, self._envs = np.random.default_rng([seed, 1]), problem.task.envs(8, self.horizon)
         # Every member of a vector env steps, so its episodes come in whole waves.
         self.wave = self._envs.count if problem.task.vector else 1
         full = selection.episodes * max(1, min(MAX_MULTIPLE, USUAL_HORIZON // self.horizon))

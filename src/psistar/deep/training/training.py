@@ -114,7 +114,7 @@ class Training:
             yield progress
 
     def _race(self, entrant: Policy) -> Progress:
-        """A match ends the race."""
+        """A match ends the race, as does a close clone that never misses the goal: no other could do more."""
         selector, name = self.selector, str(entrant.recipe or "plain")
         progress = self._evaluate(min(self._allowance, int(CANDIDATE_SHARE * self._max_steps)), entrant)
         if progress.row:
@@ -122,7 +122,9 @@ class Training:
         best, elapsed = selector.standing, self.clock.elapsed
         spent = max(elapsed / (elapsed + max(self.clock.left, 0)), self.steps / self._max_steps) > RACE_SHARE
         matched = best is not None and self.spec.stopping.is_match(best)
-        self.algorithm.judged(selector.best_policy is entrant, last=best is None or matched or spent)
+        flawless = self.best and self.best.goal_rate == 1 and selector.evaluator.match(self.best) == "close"
+        last = best is None or matched or bool(flawless) or spent
+        self.algorithm.judged(selector.best_policy is entrant, last)
         self.clone, self.first_policy = self.best, self.algorithm.policy
         return progress
 
