@@ -239,6 +239,24 @@ def test_an_answer_that_rests_on_untried_pairs_is_refused_until_they_are_chosen(
     assert all(method(mdp, features, choices).converged for mdp in mdps.values())
 
 
+def test_a_counterfactual_that_leads_to_untried_pairs_is_refused():
+    choices = panel(MDP, FEATURES, [1, 1], [50] * 40, np.random.default_rng(0))
+    fit = fitted(choices, tabular.estimate(choices, 0.95, n_states=5))
+    tabular.counterfactual(fit, factors={"price": 1.1})
+    with pytest.raises(InputError, match=r"after the change.*--untried"):
+        tabular.counterfactual(fit, factors={"price": 10})
+    tabular.counterfactual(fit, factors={"price": 10}, mdp=MDP)
+
+
+def test_a_discount_that_rests_on_untried_pairs_is_refused():
+    features = np.dstack([FEATURES, np.repeat(np.eye(5)[2][:, None], 2, axis=1)])
+    choices = panel(machine(0.7)[0], features, [1, 4, 4], [12] * 3000, np.random.default_rng(0))
+    unseen = (choices.states == 4) & (choices.actions == 1)
+    choices = replace(choices, successors=np.where(unseen, -1, choices.successors))
+    with pytest.raises(InputError, match="the discount's interval goes from"):
+        tabular.estimate_discount(tabular.estimate(choices, 0.7), features, choices)
+
+
 def test_a_reset_that_the_record_bears_out_is_no_guess():
     states = np.tile(np.arange(1, 9), 10)
     for successors, doubtful in ((0 * states, 0), (states // 5, 1)):

@@ -1,5 +1,6 @@
 """Agents that differ and change: latent types of subjects, and phases of time, each with its own reward."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -79,6 +80,8 @@ class LatentClasses:
         for member, fit in enumerate(self.fits):
             blocks += [f"{self._heading(member)}\n{fit.table()}", *fit.notes]
         blocks.append(self.fits[0].errors)
+        if (tally := self.pooled.mdp.tally) and tally.doubtful:
+            blocks.append(f"With one reward: {self.pooled.notes[-1]}")
         if self.bic_gain <= 0:
             blocks.append(f"The data do not support {many}: by BIC, one reward does better. Use fewer.")
         if not self.converged:
@@ -215,11 +218,10 @@ def _classes(kind: str, em: EM, units: Units, pooled: Fit, starts: int) -> Laten
     """Each class is fitted once more, as far as the choices are its own, for its notes and errors."""
     assert pooled.features
     mdp, choices = pooled.mdp, em.panel.choices
-    if mdp.tally:  # the pooled fit has tested the guesses
-        mdp = mdp.replace(tally=replace(mdp.tally, doubtful=0))
+    trusting = inspect.unwrap(max_causal_entropy)  # the pooled fit has tested the guesses
     settings = {"names": pooled.names, "penalty": pooled.penalty}
     fits = tuple(
-        max_causal_entropy(mdp, pooled.features.dense, choices.weighted(own[units.of_rows]), **settings)  # type: ignore[arg-type]
+        trusting(mdp, pooled.features.dense, choices.weighted(own[units.of_rows]), **settings)
         for own in np.where(em.membership > TRACE, em.membership, 1e-300).T
     )
     if kind == "phase":

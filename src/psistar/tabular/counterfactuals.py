@@ -9,6 +9,7 @@ from psistar.demos.names import listing, matching
 from psistar.errors import InputError
 from psistar.tabular.features import FeatureArray, Features
 from psistar.tabular.fit import Fit
+from psistar.tabular.guesses import ERRORS, LEAST, SHARE, refusal
 from psistar.tabular.mdp import MDP
 from psistar.tabular.measures import occupancy
 from psistar.tabular.text import aligned
@@ -57,7 +58,7 @@ def counterfactual(
     for name, value in (weights or {}).items():
         scale[at := position(name, fit.names)], offset[at] = 0, value
 
-    def played(truth: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def played(truth: np.ndarray, mdp: MDP = mdp) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The new policy and occupancy, and the shares before and after."""
         policy = fit.policy_under(reward=described.reward(scale * truth + offset), mdp=mdp)
         before, after = occupancy(fit.mdp, fit.policy_under(weights=truth)), occupancy(mdp, policy)
@@ -71,7 +72,23 @@ def counterfactual(
         nudges = NUDGE * (axes * np.sqrt(variances.clip(0))).T
         slopes = [np.diff(played(fit.weights + nudge)[2] - shares, axis=0)[0] / NUDGE for nudge in nudges]
         stderr = np.linalg.norm(slopes, axis=0)
+    # A change can lead the chooser to pairs that the record, and so the fit, kept away from.
+    tally = fit.mdp.tally
+    if tally and tally.doubtful and _moves_alike(fit.mdp, mdp):
+        other = played(fit.weights, mdp.replace(transitions=tally.staying))[2][1]
+        room = np.maximum(SHARE * abs(shares[1] - shares[0]), LEAST)
+        apart = abs(other - shares[1]) / np.maximum(room, 0 if stderr is None else ERRORS * stderr)
+        if apart[at := apart.argmax()] > 1:
+            change = f"after the change, an action's share goes from {shares[1, at]:.1%} to {other[at]:.1%}"
+            raise refusal(tally.doubtful, change)
     return Counterfactual(policy, rho, shares[0], shares[1], stderr)
+
+
+def _moves_alike(fitted: MDP, changed: MDP) -> bool:
+    """Whether the pairs that are still available keep their transitions."""
+    if changed.transitions.shape != fitted.transitions.shape:
+        return False
+    return bool(abs(changed.transitions - fitted.transitions).sum(axis=1) @ changed.available.ravel() < 1e-9)
 
 
 def position(name: str, names: Sequence[str]) -> int:

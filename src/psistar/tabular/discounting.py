@@ -1,5 +1,6 @@
 """How far ahead the chooser looks: the likelihood, profiled over the discount."""
 
+import inspect
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from psistar.tabular.choices import Record
 from psistar.tabular.entropy import max_causal_entropy, panel_problem
 from psistar.tabular.features import FeatureArray
 from psistar.tabular.fit import Fit, Profile
+from psistar.tabular.guesses import doubting_guesses
 from psistar.tabular.identification import Identification, masked
 from psistar.tabular.mdp import MDP
 from psistar.tabular.newton import maximised
@@ -74,6 +76,7 @@ class Profiler:
         return float(low), float(high)
 
 
+@doubting_guesses
 def estimate_discount(
     mdp: MDP,
     features: FeatureArray,
@@ -91,7 +94,8 @@ def estimate_discount(
     agent = Agent(soft_backup(mdp, causal=True), described, np.zeros(described.count))
     profiler = Profiler(Likelihood.of(agent, choices.frequencies(mdp, by_step=True), penalty))
     best = profiler.best()
-    fit = max_causal_entropy(mdp.replace(discount=best), features, choices, names=names, penalty=penalty)
+    trusting = inspect.unwrap(max_causal_entropy)  # the guesses are tested on the whole estimate
+    fit = trusting(mdp.replace(discount=best), features, choices, names=names, penalty=penalty)
 
     evidence = Evidence(Panel(fit.mdp, choices), fit.agent, choices.repeats, with_discount=True)
     penalties = np.append(np.full(described.count, penalty), 0)

@@ -13,6 +13,8 @@ from psistar.tabular.mdp import MDP
 
 ERRORS, SHARE = 0.5, 0.05
 """How far an answer may move: in its standard errors or, with none, as a share of its size."""
+LEAST = 1e-3
+"""A discount or a share of choices that moves by less has not moved."""
 
 
 def doubting_guesses[Method: Callable[..., Fit]](method: Method) -> Method:
@@ -25,12 +27,7 @@ def doubting_guesses[Method: Callable[..., Fit]](method: Method) -> Method:
             return fit
         staying = method(mdp.replace(transitions=mdp.tally.staying), *arguments, **settings)
         if change := _change(fit, staying):
-            raise InputError(
-                f"The answer depends on pairs of state and action that were never tried "
-                f"({mdp.tally.doubtful:,}): {change} if they stay put, in place of doing what their action "
-                "does elsewhere. Give the transitions, or choose with --untried pooled, stay or unavailable "
-                "(untried= in Python)."
-            )
+            raise refusal(mdp.tally.doubtful, change)
         note = (
             f"Pairs that were never tried ({mdp.tally.doubtful:,}) are taken to do what their action does "
             "elsewhere. The answer is much the same if they stay put."
@@ -40,8 +37,22 @@ def doubting_guesses[Method: Callable[..., Fit]](method: Method) -> Method:
     return cast(Method, checked)
 
 
+def refusal(pairs: int, change: str) -> InputError:
+    return InputError(
+        f"The answer depends on pairs of state and action that were never tried ({pairs:,}): {change} if "
+        "they stay put, in place of doing what their action does elsewhere. Give the transitions, or choose "
+        "with --untried pooled, stay or unavailable (untried= in Python)."
+    )
+
+
 def _change(first: Fit, second: Fit) -> str | None:
     """In words, if it matters."""
+    if first.profile and second.profile:
+        ranges = np.array([first.profile.interval, second.profile.interval])
+        # An interval is about four standard errors wide.
+        if np.ptp(ranges, axis=0).max() > max(ERRORS * np.ptp(ranges[0]) / 4, LEAST):
+            before, after = (f"{low:.3g} to {high:.3g}" for low, high in ranges)
+            return f"the discount's interval goes from {before}, to {after}"
     if first.weights is not None and second.weights is not None:
         room = SHARE * abs(first.weights).max() if first.stderr is None else ERRORS * first.stderr
         apart = abs(first.weights - second.weights) / np.maximum(room, 1e-300)
