@@ -102,11 +102,14 @@ def test_tables_as_people_save_them_give_the_same_weights(undrawn):
     clean = irl(OWN)["weights"]
     write(
         choices="My fleet\r\n\r\n" + CHOICES.upper().replace(",", ";").replace("\n", "\r\n"),
+        features=FEATURES.replace("\n", ",Remarks\n"),
         moves=MOVES.replace("probability", "Count")
         .replace("0.7", "70")
         .replace("0.3", "30")
         .replace("\n", ",note\n"),
     )
+    assert_allclose(irl(OWN)["weights"], clean)
+    write(moves=MOVES.replace("probability", "Prob"))
     assert_allclose(irl(OWN)["weights"], clean)
 
 
@@ -183,6 +186,17 @@ def test_a_terminal_state_needs_no_transitions(undrawn):
         ({"moves": MOVES.replace("0.7", "0.6")}, OWN, "state new and action keep sum to 0.9"),
         ({"moves": MOVES.replace("state,action", "from,action")}, OWN, "'from' means nothing here"),
         ({"moves": "state,next_state,count\nnew,worn,1\n"}, OWN, "pass --terminal worn"),
+        (
+            {"moves": "action;move;count\nkeep;0;2.904\nkeep;1;95\nfix;-1;12\n"},
+            OWN,
+            "2.904 in line 2 may have a thousands mark",
+        ),
+        ({"choices": "state,action,count\nnew,fix,12\nnew,keep,1.200\n"}, OWN, "1.200 in line 3 may have"),
+        (
+            {"moves": "action,move,count\nNA,0,29\nkeep,1,95\nfix,-1,12\n"},
+            OWN,
+            "blank in line 2 stands for all",
+        ),
         ({"choices": "state,did\nnew,fix\n"}, OWN, "Name it with --action"),
         ({}, "choices.csv --features features.csv --discount 0.9", "Pass --transitions"),
         ({}, "choices.csv --features features.csv", "Give --discount"),

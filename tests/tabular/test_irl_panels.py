@@ -13,6 +13,7 @@ from panels import NAMES, TRUTH, columns, machine, panel
 import psistar as ps
 from psistar import tabular
 from psistar.app.cli import main
+from psistar.app.irl import plots
 
 MDP, FEATURES = machine()
 CHOICES = panel(MDP, FEATURES, [0.5, 2], [30] * 20, np.random.default_rng(0))
@@ -85,6 +86,62 @@ def test_transitions_never_cross_subjects(frame):
     assert_same(irl(saved("choices.csv", frame), transitions=None), counted(CHOICES))
 
 
+YEARS, MONTHS = 1999 + FRAME.time // 12, 1 + FRAME.time % 12
+DAYS = pd.Timestamp("2020-02-20") + pd.to_timedelta(FRAME.time, "D")
+
+
+@pytest.mark.parametrize(
+    ("clock", "options"),
+    [
+        ({"wave": FRAME.time}, {}),
+        ({"Age": FRAME.time + FRAME.subject}, {}),
+        ({"trial": FRAME.time}, {}),
+        ({"Monat": FRAME.time}, {"period": "Monat"}),
+        ({"year": YEARS, "month": MONTHS}, {}),
+        ({"year": 1999 + FRAME.time // 4, "quarter": 1 + FRAME.time % 4}, {}),
+        ({"year": DAYS.dt.year, "month": DAYS.dt.month, "day": DAYS.dt.day}, {}),
+        ({"time": 100 * YEARS + MONTHS}, {}),
+        ({"date": [f"{year}-{month:02}" for year, month in zip(YEARS, MONTHS, strict=True)]}, {}),
+        ({"quarter": [f"{1999 + time // 4}Q{1 + time % 4}" for time in FRAME.time]}, {}),
+    ],
+    ids=lambda each: " ".join(each),
+)
+def test_a_panels_own_periods_order_its_rows_and_show_gaps(clock, options):
+    kept = np.arange(len(FRAME)) % 17 > 0
+    frame = FRAME.drop(columns="time").assign(**clock)[kept].sort_values(list(clock), ascending=False)
+    result = irl(saved("choices.csv", frame), transitions=None, **options)
+    assert_same(result, irl(FRAME[kept], transitions=None).model)
+    assert f"time from {', '.join(clock)}." in str(result)
+
+
+def test_a_column_that_runs_like_a_time_is_refused_where_it_would_matter():
+    frame = FRAME.rename(columns={"time": "Monat"})
+    assert_same(irl(frame, transitions=None), counted(CHOICES))
+    backward = frame.sort_index(ascending=False).copy()
+    assert_same(irl(backward), KNOWN)
+    for rows, options in (
+        (backward, {"transitions": None}),
+        (frame.drop(index=7), {"transitions": None}),
+        (frame[1:], {"horizon": 30}),
+    ):
+        with pytest.raises(ps.InputError, match="--time Monat if it is, or --ignore Monat"):
+            irl(rows, **options)
+
+
+def test_an_age_that_restarts_is_no_time():
+    ages = FRAME.groupby([FRAME.subject, FRAME.action.shift(fill_value=0).cumsum()]).cumcount()
+    assert_same(irl(FRAME.drop(columns="time").assign(age=ages), transitions=None), counted(CHOICES))
+
+
+def test_two_columns_that_could_say_who_chose_are_refused_unless_one_lies_within_the_other():
+    frame = FRAME.rename(columns={"subject": "worker"})
+    assert_same(irl(frame.assign(firm=frame.worker // 2)), KNOWN)
+    moving = frame.assign(firm=(frame.worker + frame.time // 10) % 7)
+    with pytest.raises(ps.InputError, match="--subject worker or --subject firm"):
+        irl(moving)
+    assert_same(irl(moving, subject="worker"), KNOWN)
+
+
 def test_errors_go_by_subject_and_not_by_episode():
     frame = FRAME.assign(trip=FRAME.time // 10, time=FRAME.time % 10)
     for options in ({}, {"episode": "trip"}):
@@ -139,6 +196,13 @@ def test_counts_in_the_transitions_add_their_noise():
 def test_pandas_index_is_no_feature(index):
     TABLE.to_csv("features.csv", index_label=index)
     assert_same(irl(FRAME, features="features.csv"), KNOWN)
+
+
+def test_the_indices_of_stacked_frames_and_of_r_are_no_features():
+    stacked = pd.concat([own.reset_index(drop=True) for _, own in TABLE.groupby("action")]).reset_index()
+    assert_same(irl(FRAME, features=stacked), KNOWN)
+    for name in ("X", "...1"):
+        assert_same(irl(FRAME, features=TABLE.set_axis(range(1, 11)).reset_index(names=name)), KNOWN)
 
 
 def test_late_entry_leaves_fewer_steps():
@@ -224,12 +288,42 @@ def test_counterfactuals_from_the_command_line(capsys):
     assert "What if" in capsys.readouterr().out
 
 
+def test_a_counterfactual_takes_frames_and_arrays():
+    faster = machine(wearing=0.9)[0]
+    what_if = {"features": TABLE.assign(price=2 * TABLE.price), "transitions": faster.dense_transitions}
+    (found,) = irl(FRAME, what_if=what_if | {"discount": 0.5}).counterfactuals
+    plan = tabular.soft_plan(faster.replace(discount=0.5), FEATURES @ (KNOWN.weights * [1, 2]))
+    assert_allclose(found.policy, plan.policy)
+    assert not irl(FRAME, what_if=None, state=None).counterfactuals
+
+
+def test_a_map_has_x_across_with_arrows_and_a_row_for_the_counterfactual(monkeypatch):
+    mdp = tabular.gridworld(["S..", "..."], 0.8)
+    walks = tabular.sample(mdp, tabular.soft_plan(mdp, [0, 0, 0, 0, 0, 2]).policy, 50, 20)
+    y, x = np.divmod(walks.observations.ravel(), 3)
+    frame = {"episode": np.arange(1000) // 20, "x": x, "y": y, "action": walks.actions}
+    figures = []
+    monkeypatch.setattr(plots, "draw", lambda *x, draw=plots.draw: figures.append(draw(*x)) or figures[0])
+    ps.irl(
+        frame, state=["x", "y"], discount=0.8, untried="stay", folds=0, what_if={"discount": 0.1}, out="out"
+    )
+    axes = {axis.get_title(): axis for axis in figures[0].axes}
+    assert axes["Reward"].images[0].get_array().shape == (2, 3)
+    before, after = (axes[title].collections[0] for title in ("Policy", "Policy of the what-if"))
+    assert before.U[4] > after.U[4] + 0.2
+
+
 @pytest.mark.parametrize(("kind", "unit", "units"), [("type", "subject", 20), ("phase", "period", 30)])
 def test_classes_are_saved_side_by_side(kind, unit, units):
     tables = command(f"--discount 0.95 --{kind}s 2 --starts 1 --max-iterations 12 --folds 0")
     assert tables["weights"][kind].tolist() == [1, 1, 2, 2]
     assert tables["membership"][unit].tolist() == list(range(units))
     assert np.load("out/result.npz")["policy"].shape == (2, 5, 2)
+
+
+def test_phases_go_by_the_period_and_not_by_the_time():
+    frame = FRAME.assign(stage=2001 + FRAME.time // 10)
+    assert irl(frame, period="stage", phases=2, starts=1).model.units.labels.tolist() == [2001, 2002, 2003]
 
 
 def test_the_discount_is_profiled_from_the_command_line():

@@ -31,7 +31,7 @@ def irl(choices: Any = None, **options: Any) -> IrlResult:
 
         ps.irl(frame, features=costs, discount=0.95, subject="bus", what_if={"weights": {"price": "1.5x"}})
     """
-    what_if = dict(options.pop("what_if", {}))
+    what_if = dict(options.pop("what_if", None) or {})
     if isinstance(weights := what_if.get("weights"), Mapping):
         what_if["weights"] = [f"{name}={value}" for name, value in weights.items()]
     parts = {"columns": _taken(Columns, options), "settings": _taken(Settings, options)}
@@ -52,6 +52,7 @@ def _taken(kind: Any, options: dict[str, Any], whole: bool = False) -> Any:
     for name in options.keys() - own if whole else ():
         raise InputError(f"irl has no option {name!r}. See `psistar irl --help`.")
     given = {name: options.pop(name) for name in own.keys() & options}
+    given = {name: value for name, value in given.items() if value is not None}
     for name in (name for name in given if own[name] == ()):
         values = given[name] if isinstance(given[name], list | tuple) else [given[name]]
         given[name] = tuple(values if name == "bins" else map(str, values))
@@ -76,7 +77,7 @@ def analyse(options: Options) -> IrlResult:
 
     model = solve(mdp=problem.mdp, expert=problem.expert, **settings)
     result = IrlResult(problem, model, _held_out(options, problem, model))
-    if options.what_if == WhatIf():
+    if not options.what_if:
         return result
     discount = result.fits[0].mdp.discount if options.what_if.discount is None else options.what_if.discount
     changes["mdp"] = changes.get("mdp", result.fits[0].mdp).replace(discount=discount)
@@ -108,7 +109,7 @@ def _solver(options: Options) -> tuple[Callable[..., Any], dict[str, Any]]:
     parameters = inspect.signature(solve).parameters
     _refuse(where, **{name: True for name in settings if name not in parameters})
     if "features" not in parameters:
-        _refuse(where, per_state=options.per_state or None, what_if=options.what_if != WhatIf() or None)
+        _refuse(where, per_state=options.per_state or None, what_if=options.what_if or None)
     return solve, settings
 
 

@@ -58,6 +58,10 @@ class WhatIf:
     discount: float | None = None
     """Another discount."""
 
+    def __bool__(self) -> bool:
+        others = self.features, self.transitions, self.discount
+        return bool(self.weights) or any(each is not None for each in others)
+
 
 @dataclass(frozen=True, kw_only=True)
 class Options:

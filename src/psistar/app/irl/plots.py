@@ -11,6 +11,8 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from psistar.app.irl.problems import Problem
+from psistar.demos.names import plain
+from psistar.tabular.mdp import MDP
 from psistar.tabular.worlds import MOVES
 
 MAX_ARROWS = 16
@@ -23,6 +25,8 @@ TITLES = {"reward": "Reward", "probability": "Policy", "occupancy": "Occupancy"}
 
 def draw(problem: Problem, title: str, rows: dict[str, dict[str, np.ndarray]]) -> Figure:
     """Each row has the reward (if there is one), the probability and the occupancy, as (S, A)."""
+    mapped = problem.mdp.grid or problem.states.grid
+    rows = _with_changes_below(rows) if mapped else rows
     step = "" if problem.mdp.horizon is None else ", at the first step"
     # The user's labels are text, even between dollar signs.
     with matplotlib.rc_context({"text.parse_math": False}):
@@ -34,20 +38,36 @@ def draw(problem: Problem, title: str, rows: dict[str, dict[str, np.ndarray]]) -
             axes = dict(zip(names, own, strict=True))
             for name, axis in axes.items():
                 axis.set_title(TITLES[name] + f" of {whose}" * bool(whose) + step * (name == "probability"))
-            (_maps if problem.mdp.grid or problem.states.grid else _curves)(axes, problem, panels)
+                axis.set_visible(name in panels)
+            (_maps if mapped else _curves)(axes, problem, panels)
     return figure
 
 
+def _with_changes_below(rows: dict[str, dict[str, np.ndarray]]) -> dict[str, dict[str, np.ndarray]]:
+    """A map has no room for a counterfactual, so it gets a row."""
+    found = {}
+    for whose, panels in rows.items():
+        found[whose] = panels
+        if after := {name: panels[f"{name}_after"] for name in TITLES if f"{name}_after" in panels}:
+            found[f"{whose}'s what-if" if whose else "the what-if"] = after
+    return found
+
+
 def _maps(axes: dict[str, Axes], problem: Problem, panels: dict[str, np.ndarray]) -> None:
-    mdp, policy, policy_axis = problem.mdp, panels["probability"], axes["probability"]
-    states, parts = problem.states, problem.states.parts
+    policy, policy_axis = panels["probability"], axes["probability"]
+    # Only a counterfactual's row lacks a reward, among the methods that take one.
+    mdp = problem.mdp if "reward" in panels else problem.changes.get("mdp", problem.mdp)
+    states = problem.states
+    # The first column runs down the map, unless it is called x.
+    sides = slice(None, None, -1 if plain(states.parts[0].kind).split("_")[-1] == "x" else 1)
+    parts, members = states.parts[sides], states.members[:, sides]
     rows, columns = shape = mdp.grid or (len(parts[0]), len(parts[1]))
 
     def cells(values: np.ndarray) -> np.ndarray:
         if mdp.grid:
             return values[: rows * columns].reshape(*shape, *values.shape[1:])
         laid = np.full((*shape, *values.shape[1:]), np.nan)
-        laid[tuple(states.members.T)] = values
+        laid[tuple(members.T)] = values
         return laid
 
     def heat(axis: Axes, values: np.ndarray, **scale: LogNorm) -> None:
@@ -67,11 +87,15 @@ def _maps(axes: dict[str, Axes], problem: Problem, panels: dict[str, np.ndarray]
         Patch(color=0.3 + 0.7 * c, label=name) for c, name in zip(colours, problem.actions, strict=True)
     ]
     policy_axis.legend(handles=patches[:MAX_ACTIONS], **BESIDE)
+    moves = None if mdp.grid else _moves(mdp, members)
     if mdp.grid and problem.actions == tuple(MOVES):
+        moves = np.array([[*MOVES.values()]])
+    if moves is not None:
         every = -(-max(rows, columns) // MAX_ARROWS)
         shown = (slice(every // 2, None, every),) * 2
-        down, right = np.moveaxis(cells((policy * ~mdp.terminal[:, None]) @ [*MOVES.values()])[shown], -1, 0)
-        y, x = (index[shown] for index in np.indices(mdp.grid))
+        drift = ((policy * ~mdp.terminal[:, None])[..., None] * moves).sum(axis=1)
+        down, right = np.moveaxis(cells(drift)[shown], -1, 0)
+        y, x = (index[shown] for index in np.indices(shape))
         policy_axis.quiver(
             x, y, right, down, angles="xy", scale_units="xy", scale=1.5 / every, pivot="middle"
         )
@@ -84,6 +108,13 @@ def _maps(axes: dict[str, Axes], problem: Problem, panels: dict[str, np.ndarray]
             tilt = side is axis.xaxis and max(map(len, part.names)) > 3
             side.set_ticks(at, [part.names[each][:20] for each in at], **(TILTED if tilt else {}))
             side.set_label_text(part.kind)
+
+
+def _moves(mdp: MDP, cells: np.ndarray) -> np.ndarray | None:
+    """(S, A, 2): how far each pair leads on the map, if none leads beyond the next cell."""
+    origins = np.repeat(cells, mdp.n_actions, axis=0) * mdp.transitions.sum(axis=1)[:, None]
+    moves = (mdp.transitions @ cells - origins).reshape(*mdp.available.shape, 2)
+    return moves if abs(moves).max() < 1.5 else None
 
 
 def _curves(axes: dict[str, Axes], problem: Problem, panels: dict[str, np.ndarray]) -> None:

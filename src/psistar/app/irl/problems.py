@@ -91,7 +91,7 @@ def from_tables(options: Options, discount: float, per_state: bool = False) -> P
     states, actions = states_of(keys, tables, options.bins, notes), actions_of(keys, tables)
     fix = "each distinct value counts as one, so put continuous columns into bins"
     refuse_past(DENSE_LIMIT, len(states) * len(actions), "States × actions", fix)
-    reading = Reading(recorded, keys, states, actions, notes)
+    reading = Reading(recorded, keys, states, actions, notes, counting=moves is None)
     ends = np.isin(np.arange(len(states)), [states.index(name) for name in options.terminal])
     available = np.ones((len(states), len(actions)), bool)
     features: Any = None
@@ -122,7 +122,7 @@ def from_tables(options: Options, discount: float, per_state: bool = False) -> P
     else:
         raise InputError(
             "The choices do not show where they lead. Pass --transitions, or name a column of theirs with "
-            "--next-state or --episode."
+            "--subject, --episode or --next-state."
         )
     if missing := np.count_nonzero(~available[~ends]):
         notes.append(f"Pairs of state and action that have no row in a table ({missing:,}) are unavailable.")

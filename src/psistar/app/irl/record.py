@@ -6,9 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from psistar.app.irl.clocks import named_clock, refuse_other_clocks, times_in
 from psistar.app.irl.columns import Keys
 from psistar.app.irl.labels import BLANK, Labels, distinct, is_missing, numbers_of
 from psistar.app.irl.states import Space
+from psistar.app.irl.tables import refuse_thousands
 from psistar.app.irl.timing import Timing, as_labels, flag, timing_of, with_late_entry
 from psistar.demos import End, Episodes
 from psistar.demos.guards import naming
@@ -31,9 +33,13 @@ class Reading:
     states: Space
     actions: Space
     notes: list[str]
+    counting: bool = False
+    """Whether the transitions are to be counted from it."""
     roles: dict[str, list[str]] = field(default_factory=dict)
     arrivals: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
     """The states that episodes were terminated in, and that no choice was made in."""
+    _times: dict[str, np.ndarray] = field(default_factory=dict)
+    """Of a clock that may span several columns, under the name of the first."""
 
     def choices(self, available: np.ndarray, horizon: int | None, first_period: str | None) -> Choices:
         with naming(self.table.path):
@@ -62,6 +68,9 @@ class Reading:
         )
 
         periods, clock = self._periods(), self._clock(layout)
+        by_order = horizon is not None or (self.counting and not any(following))
+        if by_order and clock is None and counts is None and _groups(layout.key):
+            refuse_other_clocks(table, self._free, np.asarray(layout.key), horizon)
         remarks: list[str] = []
         timing = Timing(np.arange(len(table)))
         if counts is None or _is_sequence(layout):
@@ -106,18 +115,34 @@ class Reading:
         given = self.keys.given
         clock = given.time and self.table.column(given.time).name
         named = [name for name in self._free if re.fullmatch(SUBJECT, plain(name))]
+        found = []
+        named = [name for name in named if plain(name) == "subject"] or named
         for name in self.roles["subject"] or sorted(named, key=lambda name: plain(name) == "id"):
             spellings, rows = distinct(self.table, name)
             values = numbers_of(spellings)
             fractions = values is not None and (values % 1 > 0).any()
-            if not given.subject and (fractions or len(spellings) == len(rows) or name == clock):
-                continue
+            if given.subject or not (fractions or len(spellings) == len(rows) or name == clock):
+                found.append(name)
+        for name in found[:1]:
+            spellings, rows = distinct(self.table, name)
             for at in (at for at, spelling in enumerate(spellings) if is_missing(spelling)):
                 place = self.table.place(int(np.argmax(rows == at)))
                 raise InputError(f"Column {name!r} names no subject in {place}. Fill it or remove the row.")
+            for other in found[1:]:
+                self._refuse_crossed(name, other)
             self.roles["subject"], self._people = [name], Labels("subject", spellings, "")
             return self._people.read(self.table, name)
         return None
+
+    def _refuse_crossed(self, *names: str) -> None:
+        """Workers move between firms, and the members of a household may be numbered within it."""
+        (first, outer), (second, inner) = (distinct(self.table, name) for name in names)
+        if len(np.unique(outer * len(second) + inner)) > max(len(first), len(second)):
+            one, other = map(shlex.quote, names)
+            raise InputError(
+                f"Either {names[0]!r} or {names[1]!r} could say who chose. Pass --subject {one} or --subject "
+                f"{other}, and --ignore the other unless it tells that subject's records apart."
+            )
 
     def _names(self, subjects: np.ndarray | None) -> np.ndarray | None:
         """Whole numbers stay numbers, so that they sort as such."""
@@ -144,9 +169,23 @@ class Reading:
             if (name := getattr(self.keys.given, role))
         }
         names = [*self._free, *self.roles["period"]]
-        layout = Search(names, table.values, len(table), given, flag=flag).layout(streams)
+        layout = Search(names, self._values, len(table), given, flag=flag).layout(streams)
+        # A trial or a session that holds one row is no episode, but may be the time.
+        key = layout.key if "episode" in given or _groups(layout.key) else streams
+        if layout.times is None and key is not None and _groups(key):
+            free = [name for name in self._free if name not in given.values()]
+            if clock := named_clock(table, free, self.roles["period"], key):
+                own, self._times[own[0]] = clock
+                others = [name for name in names if name not in own]
+                layout = Search(others, self._values, len(table), given | {"time": own[0]}, flag=flag).layout(
+                    streams
+                )
+                layout.roles["time"] = own
         self.roles |= {role.replace("_", " "): names for role, names in layout.roles.items()}
         return layout
+
+    def _values(self, name: str) -> np.ndarray | None:
+        return self._times[name] if name in self._times else times_in(self.table, name)
 
     def _counts(self, layout: Layout, choices: np.ndarray) -> np.ndarray | None:
         """In a table with a row for each choice, a column called count may be anything that was counted."""
@@ -162,6 +201,7 @@ class Reading:
                 )
             counts, self.roles["count"] = table.numbers(name), [name]
             refuse_where(counts < 0, lambda row: f"The count in {table.place(row)} is negative.")
+            refuse_thousands(table, name, counts)
             return counts
         return None
 
@@ -169,14 +209,14 @@ class Reading:
         """One that orders no rows, as in a table of counts, still says when they were."""
         dating = [name for name in self._free if suggested(name) in ("counter", "time", "date")]
         for name in (layout.roles.get("time") or dating)[:1]:
-            if (times := self.table.values(name)) is not None and times.dtype.kind in "iufM":
-                self.roles["time"] = [name]
+            if (times := self._values(name)) is not None and times.dtype.kind in "iufM":
+                self.roles.setdefault("time", [name])
                 return as_labels(times)
         return None
 
     def _periods(self) -> np.ndarray | None:
         for name in self.roles["period"]:
-            if (values := self.table.values(name)) is None or values.dtype.kind not in "biufM":
+            if (values := times_in(self.table, name)) is None or values.dtype.kind not in "biufM":
                 raise InputError(f"{name!r} holds neither numbers nor dates, so its periods have no order.")
             return as_labels(values)
         return None
@@ -197,6 +237,11 @@ class Reading:
         played = [f"{role} from {listing(names)}" for role, names in self.roles.items() if names]
         left = [f"Did not use the columns {listing(self._free, 60)}."] if self._free else []
         self.notes += [f"Took the {'; '.join(played)}.", *left, *self.table.notes, *remarks]
+
+
+def _groups(key: np.ndarray | None) -> bool:
+    """Whether some rows share it."""
+    return key is not None and len(np.unique(key)) < len(key)
 
 
 def _is_sequence(layout: Layout) -> bool:

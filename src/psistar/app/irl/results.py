@@ -66,7 +66,7 @@ class IrlResult:
         for title, fit, changed in zip(self.titles, self.fits, self.counterfactuals, strict=False):
             heading = f"What if{title and ', for '}{title}: each action's share of the discounted choices"
             blocks.append(f"{heading}\n{changed.table(self.problem.actions)}")
-            if fit.stderr is not None and np.isinf(fit.stderr).any():
+            if _has_loose_weights(fit):
                 blocks.append("Some weights are not identified, and other values could give another change.")
         blocks.append("\n".join(self.problem.notes))
         if (reward := self.problem.mdp.reward) is not None and isinstance(self.model, tabular.Fit):
@@ -119,7 +119,9 @@ class IrlResult:
         archive, picture = io.BytesIO(), io.BytesIO()
         np.savez_compressed(archive, **self._arrays())
         panels = dict(zip(self.titles, map(self._at_first_step, range(len(self.fits))), strict=True))
-        draw(self.problem, self.fits[0].method, panels).savefig(picture, format="png", dpi=110)
+        loose = any(map(_has_loose_weights, self.fits))
+        title = self.fits[0].method + " (some weights are not identified: this reward is one of many)" * loose
+        draw(self.problem, title, panels).savefig(picture, format="png", dpi=110)
         contents = {
             "summary.txt": f"{self}\n".encode(),
             "result.npz": archive.getvalue(),
@@ -181,6 +183,10 @@ class IrlResult:
                 for name, each in (own | {"occupancy": self._occupancies}).items()
             },
         )
+
+
+def _has_loose_weights(fit: tabular.Fit) -> bool:
+    return fit.stderr is not None and bool(np.isinf(fit.stderr).any())
 
 
 def _weights(fit: tabular.Fit) -> Columns:

@@ -5,17 +5,20 @@ import re
 import numpy as np
 
 from psistar.app.irl.columns import Keys
-from psistar.app.irl.labels import BLANK, Labels
+from psistar.app.irl.labels import BLANK, Labels, distinct
 from psistar.app.irl.states import Space
+from psistar.demos.guards import naming
 from psistar.demos.names import listing, plain, unused
 from psistar.demos.tables import Table
 from psistar.errors import InputError
 from psistar.tabular.checks import DENSE_LIMIT, refuse_past, refuse_where
 from psistar.tabular.tally import Tally
 
-ROW_LABELS = r"unnamed_\d+|index_level_\d+"
+ROW_LABELS = r"unnamed_\d+|index_level_\d+|rownames"
 ROW_NUMBERS = r"index|idx|id|row|level_\d+"
-"""What pandas calls the index that it saves. The second are features too, unless they number the rows."""
+"""What pandas and R call the index that they save. The second are features, unless they number the rows."""
+REMARKS = r"(remark|note|comment|description)s?"
+THOUSANDS = re.compile(r"0|[1-9]\d{0,2}([.,]\d{3})?")
 ROUNDING = 2e-3
 """How far from 1 typed probabilities may sum: three times 0.333 passes."""
 
@@ -62,7 +65,8 @@ def read_transitions(
     table: Table, keys: Keys, states: Space, actions: Space, notes: list[str]
 ) -> tuple[Tally, bool]:
     """Each row as an outcome, and whether their weights are counts."""
-    weight_column = table.find("probability") or table.find("count")
+    chances = next(filter(None, map(table.find, ("probability", "prob", "p"))), None)
+    weight_column = table.find("probability") or table.find("count") or chances
     following, move_column = keys.next_states(table), table.find("move") if len(states.parts) == 1 else None
     successor_column = following[0]
     if weight_column is None or not (successor_column or move_column):
@@ -83,8 +87,8 @@ def read_transitions(
         weights < 0, lambda row: f"{table.path}: The {weight_column} in {table.place(row)} is negative."
     )
     successor = states.read(table, following)
-    reach = range(-len(states), len(states) + 1) if move_column else ()
-    move = Labels("move", reach, "so few states").read(table, move_column)
+    moves = range(-len(states), len(states) + 1) if move_column else ()
+    move = Labels("move", moves, "so few states").read(table, move_column)
     refuse_where(
         (successor == BLANK) == (move == BLANK),
         lambda row: f"{table.path}: Give either a next_state or a move in {table.place(row)}.",
@@ -93,8 +97,7 @@ def read_transitions(
     moved = (state + move[rows] - len(states)).clip(0, len(states) - 1)
     pairs = state * len(actions) + action
     tally = Tally(weights, rows, pairs, np.where(move[rows] == BLANK, successor[rows], moved))
-    counted = weight_column != table.find("probability")
-    if not counted:
+    if weight_column == chances:
         by_pair = np.bincount(pairs, weights[rows], len(states) * len(actions)).reshape(len(states), -1)
         refuse_where(
             (by_pair > 0) & (abs(by_pair - 1) > ROUNDING),
@@ -103,26 +106,59 @@ def read_transitions(
                 f"sum to {by_pair[s, a]:.6g}. Make them sum to 1, or call the column count."
             ),
         )
+        return tally, False
+    # Counts have no sum that would show a key left blank by mistake.
+    reach, narrowest = np.bincount(rows)[rows], np.full(len(states) * len(actions), len(rows))
+    np.minimum.at(narrowest, pairs, reach)
+    refuse_where(
+        reach > narrowest[pairs],
+        lambda at: (
+            f"{table.path}: A blank in {table.place(rows[at])} stands for all states or actions, but some of "
+            "those have counts of their own. Fill it or remove the row."
+        ),
+    )
     # The column may also hold shares in any unit, which say nothing of how many were seen.
-    return tally, counted and not (weights % 1).any() and not _are_percentages(tally)
+    if _are_percentages(tally):
+        return tally, False
+    with naming(table.path):
+        refuse_thousands(table, weight_column, weights)
+    return tally, not (weights % 1).any()
+
+
+def refuse_thousands(table: Table, column: str, counts: np.ndarray) -> None:
+    """Much of Europe writes 2904 as 2.904."""
+    if (counts % 1).any() and all(map(THOUSANDS.fullmatch, (spelled := distinct(table, column))[0])):
+        row = int(np.argmax(counts % 1 > 0))
+        raise InputError(
+            f"The count {spelled[0][spelled[1][row]]} in {table.place(row)} may have a thousands mark. Write "
+            "the counts without one or, if they are fractions, with four decimals."
+        )
 
 
 def _are_percentages(tally: Tally) -> bool:
     totals = np.bincount(tally.pairs, tally.counts[tally.outcomes])
-    return bool(np.isin(totals, (0, 1, 100)).all())
+    return bool(np.isclose(totals[:, None], (0, 1, 100), rtol=ROUNDING).any(axis=1).all())
 
 
 def _others(table: Table, known: list[str | None], notes: list[str]) -> list[str]:
-    """The named columns beside these, less any index of rows."""
+    """The named columns beside these, less any index of rows and any remarks."""
     names = [name for name in table.names if name not in known and table.column(name).named]
     indices = [name for name in names if _is_index(table, name)]
     notes += (f"Left out {name!r} of {table.path.name}, which labels its rows." for name in indices)
-    return [name for name in names if name not in indices]
+    remarks = [name for name in names if re.fullmatch(REMARKS, plain(name)) and not table.is_numeric(name)]
+    notes += unused(remarks, f"columns of {table.path.name}:")
+    return [name for name in names if name not in indices + remarks]
 
 
 def _is_index(table: Table, name: str) -> bool:
     if re.fullmatch(ROW_NUMBERS, plain(name)) and table.is_numeric(name):
-        return len(np.unique(values := table.numbers(name))) == len(table) and not (values % 1).any()
+        values = table.numbers(name)
+        # Frames that were stacked each count from 0.
+        stacked = values.max() > 1 and ((values == 0) | (np.diff(values, prepend=-1) == 1)).all()
+        unique = len(np.unique(values)) == len(table) and not (values % 1).any()
+        return bool(unique or (stacked and name == table.names[0]))
+    if name in ("X", "...1") and name == table.names[0] and table.is_numeric(name):  # R's, once read back
+        return np.array_equal(table.numbers(name), 1 + np.arange(len(table)))
     return bool(re.fullmatch(ROW_LABELS, plain(name)))
 
 

@@ -67,6 +67,8 @@ def with_late_entry(
     rises = np.diff(np.unique(times))
     unit = timing.unit or (None if own.any() else usual_rise(rises) if len(rises) else 1)
     if first_period == OWN or (first_period is None and (unit is None or not np.ptp(entries))):
+        if first_period is None and not np.isin(entries, (0, 1)).all():
+            notes.append("Took each record's first row for its first step (--first-period says otherwise).")
         return replace(timing, steps=own)
     if unit is None:
         raise InputError("--first-period needs a time that rises evenly. Number the steps in a column.")
