@@ -97,10 +97,49 @@ def test_held_out_likelihoods_are_those_of_refitting_by_hand():
     choices = differing(4)
     found = tabular.held_out(fitted(choices), choices)
     assert (found.by, found.folds) == ("subject", 4)
+    logs = []
     for name, mdp in {"this one": MDP, "myopic logit": MDP.replace(discount=0)}.items():
         policies = np.array([fitted(choices.weighted(choices.subjects != g), mdp).policy for g in range(4)])
-        by_hand = np.log(policies[choices.subjects, choices.states, choices.actions]).mean()
-        assert found.log_likelihoods[name] == pytest.approx(by_hand)
+        logs.append(np.log(policies[choices.subjects, choices.states, choices.actions]))
+        assert found.log_likelihoods[name] == pytest.approx(logs[-1].mean())
+    gaps = logs[1] - logs[0]
+    by_subject = np.bincount(choices.subjects, gaps - gaps.mean())
+    assert found.stderr["myopic logit"] == pytest.approx(2 * by_subject.std(ddof=1) / len(gaps), rel=1e-3)
+
+
+def left_out_in_turn(choices, refit):
+    """The held-out log-likelihood per choice, from each subject's under `refit(the others, its rows)`."""
+    rows = (choices.subjects == subject for subject in np.unique(choices.subjects))
+    fields = choices.states, choices.actions, choices.successors, choices.steps, choices.subjects
+    return sum(refit(tabular.Choices(*(each[~own] for each in fields)), own) for own in rows) / len(choices)
+
+
+def test_a_held_out_subject_has_no_say_in_the_discount():
+    choices = differing(3, length=300)
+
+    def refit(others, own):
+        policy = tabular.estimate_discount(MDP, FEATURES, others).policy
+        return np.log(policy[choices.states, choices.actions])[own].sum()
+
+    found = tabular.held_out(tabular.estimate_discount(MDP, FEATURES, choices), choices)
+    assert found.log_likelihoods["this one"] == pytest.approx(left_out_in_turn(choices, refit), abs=1e-5)
+
+
+@pytest.mark.parametrize("method", [tabular.latent_types, tabular.reward_phases])
+def test_a_held_out_subject_has_no_say_in_the_classes(method):
+    typed, rng = method is tabular.latent_types, np.random.default_rng(0)
+    weights, later = ([TRUTH, OTHER] * 3, None) if typed else (TRUTH, (60, OTHER))
+    choices = panel(MDP, FEATURES, weights, [150] * 6, rng, later)
+
+    def refit(others, own):
+        found = method(MDP, FEATURES, others, starts=1)
+        chances = np.array([fit.policy[choices.states[own], choices.actions[own]] for fit in found.fits])
+        if typed:
+            return special.logsumexp(np.log(chances).sum(axis=1), b=found.shares)
+        return np.log((chances * found.membership.T).sum(axis=0)).sum()
+
+    found = tabular.held_out(method(MDP, FEATURES, choices, starts=1), choices, folds=6)
+    assert found.log_likelihoods["this one"] == pytest.approx(left_out_in_turn(choices, refit), abs=1e-4)
 
 
 def test_cloning_gains_nothing_from_choices_that_it_has_not_seen():
@@ -129,6 +168,14 @@ def test_a_discount_is_recovered_where_a_reward_acts_only_through_the_future(hor
     along = abs(ends[0].weights - ends[1].weights) / (2 * 1.96)
     assert (along > known).any()
     assert_allclose(fit.stderr, np.hypot(known, along), rtol=0.15)
+
+
+def test_subjects_who_differ_widen_the_discounts_interval():
+    rng, features = np.random.default_rng(0), np.dstack([FEATURES, np.repeat(np.eye(5)[2][:, None], 2, 1)])
+    few = panel(machine(0.7)[0], features, [1, 4, 4], [12] * 6000, rng)
+    # Four copies of a subject's choices say no more than one.
+    once, copied = (tabular.estimate_discount(MDP, features, few.weighted(times)) for times in (1, 4))
+    assert_allclose(copied.profile.interval, once.profile.interval, atol=0.01)
 
 
 def test_a_weight_for_each_state_leaves_the_discount_unknown():
@@ -189,6 +236,17 @@ def test_a_reward_that_changes_midway_is_recovered():
     found = tabular.reward_phases(MDP, FEATURES, replace(choices, periods=1900 + choices.steps), starts=2)
     assert "Phase 2: from period 1937" in found.summary()
     assert (abs(found.weights - [TRUTH, OTHER]) < 3 * np.array([fit.stderr for fit in found.fits])).all()
+
+
+def test_more_starts_find_a_short_phase_that_an_even_split_misses():
+    choices = panel(MDP, FEATURES, TRUTH, [60] * 100, np.random.default_rng(0), later=(30, TRUTH * 1.3))
+    brief = panel(MDP, FEATURES, OTHER, [3] * 100, np.random.default_rng(1))
+    parts = ((each.states, each.actions, each.steps + shift) for each, shift in ((brief, 0), (choices, 3)))
+    states, actions, periods = map(np.concatenate, zip(*parts, strict=True))
+    choices = tabular.Choices(states, actions, periods=periods)
+    one, many = (tabular.reward_phases(MDP, FEATURES, choices, starts=starts) for starts in (1, 8))
+    assert many.log_likelihood > one.log_likelihood + 1
+    assert many.beginnings[1, 0] == 3
 
 
 def test_the_posterior_of_phases_sums_over_all_bounds():
