@@ -1,7 +1,6 @@
 """AIRL, imitation from observations, DAgger, FEM and GTAL."""
 
 from harness import (
-    SEEDS,
     Trial,
     over_seeds,
     own_expert,
@@ -20,15 +19,10 @@ def small_task() -> dict[str, list[Trial]]:
     """Without cloning, from 10 episodes of an expert that `psistar expert` trains."""
     demos, scale = own_expert(SMALL, "--steps 40000", 10)
     flags = "--no-cloning --steps 100000 --stop-early"
-    commands = {
-        method: train(demos, SMALL, f"--method {method} {flags}") for method in ("fem", "gtal", "airl")
-    }
+    commands = {method: train(demos, SMALL, f"--method {method} {flags}") for method in ("fem", "gtal")}
+    commands["airl"] = train(demos, SMALL, f"--method airl --airl.attempts 0 {flags}")
     commands["state-only"] = train(without_actions(demos), SMALL, f"--state-only {flags}")
     groups = {name: over_seeds(f"small-{name}", command, scale) for name, command in commands.items()}
-    groups["a fresh agent on AIRL's reward"] = [
-        Trial("small-reward", f"expert --reward '{trial.folder.path}' --steps 40000", scale, seed)
-        for seed, trial in zip(SEEDS, groups["airl"], strict=True)
-    ]
     return {f"{SMALL}, {name}": trials for name, trials in groups.items()}
 
 
@@ -38,7 +32,7 @@ def locomotion() -> dict[str, list[Trial]]:
     for task in ("Hopper-v5", "HalfCheetah-v5"):
         oracle = f"oracles:{task.partition('-')[0]}"
         for name, flags in {
-            "airl": "--method airl --steps 300000 --stop-early",
+            "airl": "--method airl --airl.attempts 0 --steps 300000 --stop-early",
             "state-only": "--state-only --steps 300000 --stop-early",
             "dagger": f"--method dagger --expert {oracle} --dagger.queries 20000",
         }.items():
@@ -53,9 +47,7 @@ def locomotion() -> dict[str, list[Trial]]:
 
 def main() -> None:
     groups = small_task() | locomotion()
-    # A fresh agent needs its reward, so those trials wait for all the others.
-    for fresh in (False, True):
-        run_all(t for trials in groups.values() for t in trials if (t.name == "small-reward") == fresh)
+    run_all(trial for trials in groups.values() for trial in trials)
     print_scores({label: trials for label, trials in groups.items() if "dagger" not in label})
     print_scores(
         {label: trials for label, trials in groups.items() if "dagger" in label},

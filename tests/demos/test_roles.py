@@ -167,3 +167,9 @@ def test_python_logs_each_note_once(caplog):
         caplog.clear()
         ps.prepare(source(), method="bc")
         assert caplog.text.count("Did not use the keys qpos.") == 1
+
+
+def test_a_frame_may_count_its_time_in_periods():
+    frame = pd.DataFrame({"x": [0.5, 0.1, 0.3], "action": [1.0, 2.0, 4.0]})
+    dated = frame.assign(date=pd.period_range("2020-01", periods=3, freq="M"))
+    np.testing.assert_array_equal(ps.load_demos(dated).observations, ps.load_demos(frame).observations)

@@ -57,12 +57,14 @@ def test_a_report_draws_the_losers_of_a_race_apart_from_the_curve(tmp_path):
 
 
 def test_a_gait_has_no_race_and_a_match_ends_one():
-    def candidates(demos, env):
-        rows = ps.imitate(demos, env, method=ps.BC(updates=1000, teacher=False)).metrics
+    def candidates(demos, env, **options):
+        rows = ps.imitate(demos, env, method=ps.BC(updates=1000, teacher=False), **options).metrics
         return [row["candidate"] for row in rows if "candidate" in row]
 
     assert candidates(resources.files("psistar.app") / "hopper.npz", "Hopper-v5") == []
-    assert candidates(ps.record(probes.reach, "Reach-v0", 100), "Reach-v0") == ["plain"]
+    demos = ps.record(probes.reach, "Reach-v0", 100)
+    assert candidates(demos, "Reach-v0") == ["plain"]
+    assert candidates(demos, "Reach-v0", stopping=ps.Stopping(matched=0)) == ["plain"]  # it never misses
 
 
 @pytest.mark.parametrize(("options", "kind"), [({"stride": 2}, "thinned"), ({}, "independent")])

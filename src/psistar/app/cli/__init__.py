@@ -4,6 +4,7 @@ import gc
 import importlib
 import io
 import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from types import ModuleType
@@ -43,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     elif command not in COMMANDS:
         sys.exit(f"psistar: there is no command {command!r}.\n\n{usage()}")
     else:
-        with reporting_errors(command):
+        with reporting_errors(command), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: print(message, file=sys.stderr)  # type: ignore
             _imported(f"psistar.app.cli.{command}").main(arguments)
 
 

@@ -1,4 +1,4 @@
-"""A policy as an ONNX file, which runs without psistar, JAX or Python."""
+"""A policy or a reward as an ONNX file, which runs without psistar, JAX or Python."""
 
 import logging
 from pathlib import Path
@@ -11,6 +11,7 @@ from psistar.app.runs.loading import Run, load_policy
 from psistar.deep.core.arrays import is_double
 from psistar.deep.envs.masks import MASK
 from psistar.deep.policies.policy import Policy
+from psistar.deep.rewards.saved import LearnedReward
 from psistar.demos.guards import require
 from psistar.errors import InputError
 from psistar.files import refuse_existing, refuse_folder, replacing
@@ -33,21 +34,25 @@ class Port(NamedTuple):
         return f"{self.name}: {self.dtype}[{', '.join(map(str, ('batch', *self.shape)))}]"
 
 
-def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool = False) -> Path:
+def export_onnx(
+    policy: Policy | LearnedReward | Run | PathLike, out: PathLike, overwrite: bool = False
+) -> Path:
     """Write a policy's most likely actions as ONNX, with its normalizer and action bounds inside.
 
     A policy with state or with action masks also gets the file `episode_file(out)`, which is the one to use.
 
     Args:
-        policy: A policy, a run, a run's folder or a policy.safetensors.
+        policy: A policy, a run, a run's folder or a policy.safetensors; or a learned reward, to write that.
         out: The file to write.
         overwrite: Replace it if it exists, and replace or remove its `episode_file`.
     """
     path = Path(out).expanduser()
     refuse_folder(path, "policy.onnx")
-    for file in (path, episode_file(path)):
-        refuse_existing(file, overwrite)
+    refuse_existing(path, overwrite)
     require("ndonnx", "onnx")
+    if isinstance(policy, LearnedReward):
+        return _export_reward(policy, path)
+    refuse_existing(episode_file(path), overwrite)
     from psistar.app.export.graph import as_model
 
     policy = exportable(policy)
@@ -69,6 +74,29 @@ def export_onnx(policy: Policy | Run | PathLike, out: PathLike, overwrite: bool 
     if not more:  # that of an earlier policy would be deployed for this one
         episode_file(path).unlink(missing_ok=True)
     return path
+
+
+def _export_reward(reward: LearnedReward, path: Path) -> Path:
+    from psistar.app.export.graph import as_model
+
+    if reward.architecture.network is not None:
+        raise InputError("this reward has a network of your own, and only psistar's can be written as ONNX.")
+    inputs, outputs = reward_ports(reward)
+
+    def paid(reward: LearnedReward, given: dict[str, Any]) -> dict[str, Any]:
+        rewards = reward.of_inputs(reward.inputs(given, given[inputs[-1].name]))
+        return {outputs[0].name: rewards, outputs[1].name: reward.after_termination(rewards)}
+
+    with replacing(path) as draft:
+        draft.write_bytes(as_model(reward, inputs, paid).SerializeToString())
+    return path
+
+
+def reward_ports(reward: LearnedReward) -> tuple[list[Port], list[Port]]:
+    """The observation and any action; the step's reward, and that of each step after it if it terminates."""
+    inputs, action = ports(reward)
+    outputs = [Port(_unused(name, inputs), (), "float32") for name in ("reward", "absorbing_reward")]
+    return inputs + [action] * reward.uses_actions, outputs
 
 
 def episode_file(out: Path) -> Path:
@@ -96,7 +124,7 @@ def exportable(source: Policy | Run | PathLike) -> Policy:
     return load_policy(source)
 
 
-def ports(policy: Policy) -> tuple[list[Port], Port]:
+def ports(policy: Policy | LearnedReward) -> tuple[list[Port], Port]:
     """One input per leaf of the observation, and the action."""
     # Most policies round their input to float32 first of all, and many runtimes have no other kind of float.
     narrows = not is_double(policy.normalizer.mean)
@@ -104,7 +132,10 @@ def ports(policy: Policy) -> tuple[list[Port], Port]:
         Port(spec.path, spec.shape, "float32" if narrows and np.dtype(spec.dtype).kind == "f" else spec.dtype)
         for spec in policy.normalizer.specs
     ]
-    name = "action"
-    while any(port.name == name for port in inputs):
+    return inputs, Port(_unused("action", inputs), policy.actions.spec.shape, policy.actions.spec.dtype)
+
+
+def _unused(name: str, taken: list[Port]) -> str:
+    while any(port.name == name for port in taken):
         name = f"next_{name}"
-    return inputs, Port(name, policy.actions.spec.shape, policy.actions.spec.dtype)
+    return name

@@ -135,11 +135,16 @@ def _some_rows(total: int, most: int) -> np.ndarray:
     return np.random.default_rng(0).choice(total, min(total, most), replace=False)
 
 
-def _columns(leaf: ArraySpec, sides: list[np.ndarray], names: tuple[str, ...]) -> list[Column]:
-    count = math.prod(leaf.shape)
-    if len(names) != count:
-        names = tuple(leaf.path + (str(list(index)) if count > 1 else "") for index in np.ndindex(leaf.shape))
-    tables = [side.reshape(-1, count).astype(float) for side in sides]
+def column_names(leaf: ArraySpec, given: tuple[str, ...]) -> tuple[str, ...]:
+    """The file's own, if they are for this leaf."""
+    if len(given) == (count := math.prod(leaf.shape)):
+        return given
+    return tuple(leaf.path + (str(list(index)) if count > 1 else "") for index in np.ndindex(leaf.shape))
+
+
+def _columns(leaf: ArraySpec, sides: list[np.ndarray], given: tuple[str, ...]) -> list[Column]:
+    names = column_names(leaf, given)
+    tables = [side.reshape(-1, len(names)).astype(float) for side in sides]
     return [
         Column(name, [table[:, i] for table in tables], leaf.kind == "choice") for i, name in enumerate(names)
     ]

@@ -15,6 +15,7 @@ from psistar.app.report.errors import error_charts
 from psistar.app.report.health import readings
 from psistar.app.report.occupancy import occupancy
 from psistar.app.report.plots import EXPERT, LEARNER, STYLE, Picture, data_url, group_colour
+from psistar.app.report.reward import reward_view
 from psistar.app.report.runs import Group, Record, fingerprint
 from psistar.deep.evaluation.distance import CLOSE
 
@@ -57,6 +58,7 @@ def render(
             for name, metrics in CHARTS.items()
         }
         occupancies = {group: occupancy(group.typical) for group in portrayed}
+        rewards = {group: view for group in portrayed if (view := reward_view(group.typical))}
         offline = {group: group.typical.outcome.held_out for group in portrayed}
         errors = {group: error_charts(held_out) for group, held_out in offline.items() if held_out}
     goals = {group: goal for group in groups if (goal := group.typical.goal)}
@@ -84,6 +86,7 @@ def render(
         close=CLOSE,
         errors=errors,
         goals=goals,
+        rewards=rewards,
         colour=group_colour,
         expert_colour=EXPERT,
         learner_colour=LEARNER,

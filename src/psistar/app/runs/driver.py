@@ -58,7 +58,7 @@ class Saver:
 
     def _save_results(self) -> None:
         training, folder = self._training, self._folder
-        if reward := training.algorithm.learned_reward():
+        if reward := training.reward:
             write_snapshot(folder.reward, reward.snapshot())
         if training.policy is not self._saved_policy:
             write_snapshot(folder.policy, policy_snapshot(training.policy))
@@ -117,7 +117,7 @@ def drive(training: Training, settings: dict[str, Any], folder: RunFolder | None
     path = (folder.home if folder.has_result else folder).path if folder else None
     if folder and folder.home is not folder and not folder.has_result:
         logging.getLogger("psistar").warning("There is no result yet, so %s is as it was.", folder.home.path)
-    reward = training.algorithm.learned_reward()
+    reward = training.reward
     run = Run(training.policy, Outcome.of(training), training.rows, settings, path, reward)
     if signals:
         raise Interrupted(run, signals[0])

@@ -1,5 +1,6 @@
 """Opening what a run has stored."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,10 @@ NOT_A_REWARD = {
         "its weights point from the current learner to the expert, and turn as the learner moves, "
         "so they are not a reusable reward",
     ),
+}
+DOUBTS = {
+    "failed": "failed its check: beginners who learned from it did not come to do as the expert does",
+    "unchecked": "is unchecked, and a beginner may not learn from it. A run with no budget checks its reward",
 }
 
 
@@ -65,7 +70,16 @@ def load_policy(run: PathLike, network: Code = None, trust: bool = False) -> Pol
 
 
 def load_reward(run: PathLike, network: Code = None, trust: bool = False) -> LearnedReward:
-    """An AIRL run's reward: call it on observations, or `.wrap(env)` a Gymnasium environment in it."""
+    """An AIRL run's reward: call it on observations, or `.wrap(env)` a Gymnasium environment in it.
+
+    It warns unless the reward passed its check.
+    """
+    if doubt := DOUBTS.get((reward := stored_reward(run, network, trust)).check):
+        warnings.warn(f"The reward of {run} {doubt}.", stacklevel=2)
+    return reward
+
+
+def stored_reward(run: PathLike, network: Code = None, trust: bool = False) -> LearnedReward:
     stored = Stored(folder := RunFolder(run), trust)
     name = stored.values["method"]["name"]
     if not (stored.values["learns_reward"] or folder.reward.exists()):
@@ -95,5 +109,5 @@ def load_run(run: PathLike, network: Code = None, trust: bool = False) -> Run:
     folder = RunFolder(run)
     settings, policy = folder.read_settings(), load_policy(run, network, trust)
     own_reward = settings["method"]["settings"].get("network") is not None
-    reward = load_reward(run, trust=trust) if folder.reward.exists() and not own_reward else None
+    reward = stored_reward(run, trust=trust) if folder.reward.exists() and not own_reward else None
     return Run(policy, Outcome.read(folder), folder.read_metrics(), settings, folder.path, reward)

@@ -53,6 +53,8 @@ class Outcome:
     """That of the candidate which won the race. None for the plain clone."""
     logged_steps: int | None = None
     """Those in the last row of metrics. The verdict took the rest."""
+    reward_check: str | None = None
+    """passed, failed or unchecked: whether a beginner learned from the run's reward. None if it has none."""
     verdict: str = words.UNCHECKED
     """All this in words."""
 
@@ -61,9 +63,12 @@ class Outcome:
         best, fresh, errors = training.best, training.verdict, training.algorithm.held_out_errors()
         spent = training.stopped, training.steps, round(training.clock.elapsed, 3)
         recipe = vars(training.policy.recipe) if training.policy.recipe else None
+        check = reward.check if (reward := training.reward) else None
         if (found := fresh or best) is None:
             said = [words.of_errors(errors), *words.of_policy(training)] if errors else [words.UNCHECKED]
-            offline = {"held_out": errors and errors.as_json(), "verdict": "\n".join(said), "recipe": recipe}
+            verdict = "\n".join(said + words.of_reward(training))
+            offline = {"held_out": errors and errors.as_json(), "verdict": verdict, "recipe": recipe}
+            offline["reward_check"] = check
             return cls(*spent, queries=training.algorithm.queries, **offline)  # type: ignore[arg-type]
         match = fresh and training.selector.evaluator.match(fresh)
         return cls(
@@ -80,6 +85,7 @@ class Outcome:
             bool(words.disagreement(found, match, training.problem.demos)),
             recipe=recipe,
             logged_steps=training.rows[-1]["steps"] if training.rows else None,
+            reward_check=check,
             verdict=words.of_run(training, found, match),
         )
 

@@ -43,6 +43,9 @@ def _line(training: Training, speed: float) -> str:
             ]
         )
     parts = [f"{training.steps:,} steps", f"{speed:,.0f} steps/s", f"{training.clock.elapsed:.0f} s"]
+    if (beginners := training.beginners) and beginners.current:
+        parts.append("checking the reward" if beginners.checking else "learning the reward")
+        training = beginners.current
     row, best = training.rows[-1] if training.rows else {}, training.best
     if best and row.get("goal_rate") is not None:
         parts.append(f"goal rate {row['goal_rate']:.2f} (best {best.goal_rate or 0:.2f})")

@@ -47,7 +47,7 @@ def describe(training: Training) -> dict[str, Any]:
         "budget": budget_of(spec),
         "source": vars(spec.source),
         "reward": Path(spec.reward) if isinstance(spec.reward, str) else spec.reward,
-        "learns_reward": training.algorithm.learned_reward() is not None,
+        "learns_reward": training.reward is not None,
         "demos": demos and _describe_demos(demos, spec.demos),
         "endings": problem.endings and problem.endings._asdict(),
         "goal": problem.goal and dataclasses.asdict(problem.goal),

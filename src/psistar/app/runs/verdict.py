@@ -40,7 +40,29 @@ def of_run(training: Training, found: Evaluation, match: Match | None) -> str:
     lines += _by_the_task(training, found, demos)
     advice = "`psistar eval --episodes 50` plays more." if _too_few(found, match) else _advice(training)
     lines += filter(None, [_gain(training, found), advice if match in ("rough", "poor") else ""])
-    return "\n".join([*lines, *of_policy(training)])
+    return "\n".join([*lines, *of_policy(training), *of_reward(training)])
+
+
+def of_reward(training: Training) -> list[str]:
+    """Whether a beginner learned from the run's reward, if it has one."""
+    if (reward := training.reward) is None:
+        return []
+    if (found := training.beginners.standing.found if training.beginners else None) is None:
+        if not getattr(training.spec.method, "attempts", 0):
+            return ["The reward is unchecked: it is the game's own, and a beginner may not learn from it."]
+        return [
+            "The reward is unchecked: the run ended before a beginner had learned from it, and one may not. "
+            "`psistar resume` goes on, with a larger `--steps` or `--seconds` if it had those."
+        ]
+    facts = ", and ".join(_facts(found, " new"))
+    own = _own_figures(found)
+    shown = f" By the task's own measure, which played no part: {', '.join(own)}." if own else ""
+    if reward.check == "passed":
+        return [f"The reward passed its check. A beginner learned from it alone: {facts}.{shown}"]
+    return [
+        f"The reward failed its check. The best beginner that learned from it alone falls short: {facts}."
+        f"{shown} Do not rely on it; more demonstrations may help."
+    ]
 
 
 def of_policy(training: Training) -> list[str]:
@@ -59,11 +81,10 @@ def of_policy(training: Training) -> list[str]:
     return lines
 
 
-def of_episodes(found: Evaluation, match: Match | None, demos: Demos) -> str:
+def _facts(found: Evaluation, new: str) -> list[str]:
     facts = []
     if found.goal_rate is not None:
         low, high = interval(found.goal_rate, found.episodes)
-        new = " new" if match else ""
         count = _count(found.goal_rate, found)
         facts.append(
             f"it reaches the demonstrated goal in {count}{new} episodes (likely {low:.0%} to {high:.0%})"
@@ -72,8 +93,12 @@ def of_episodes(found: Evaluation, match: Match | None, demos: Demos) -> str:
         facts.append(f"it ends early, unlike the expert, in {_count(found.fall_rate, found)}")
     likeness = f"its occupancy distance is {found.distance:.3f}"
     if found.goal_rate is None:
-        likeness += f" over {found.episodes}{' new' if match else ''} episodes (a match is under {CLOSE})"
-    measured = ", and ".join([*facts, likeness])
+        likeness += f" over {found.episodes}{new} episodes (a match is under {CLOSE})"
+    return [*facts, likeness]
+
+
+def of_episodes(found: Evaluation, match: Match | None, demos: Demos) -> str:
+    measured = ", and ".join(_facts(found, " new" if match else ""))
     if dispute := disagreement(found, match, demos):
         seeming = "looks right" if match == "close" else "looks wrong"
         return f"The measures disagree. {dispute} Yet by the demonstrations it {seeming}: {measured}."
@@ -92,7 +117,7 @@ def _by_the_task(training: Training, found: Evaluation, demos: Demos) -> list[st
     weights = {"reward": training.spec.add_reward, "success": training.spec.add_success}
     if added := [f"its {name} at weight {weight:g}" for name, weight in weights.items() if weight]:
         role = f"which was added to the imitation reward ({', '.join(added)})"
-    facts = [] if found.success_rate is None else [f"success in {_count(found.success_rate, found)}"]
+    facts = _own_figures(found)
     if math.isfinite(found.task_return):
         recorded = demos.recorded_return
         beside = "" if recorded is None else f"; the demonstrations record {recorded:,.1f}"
@@ -101,8 +126,13 @@ def _by_the_task(training: Training, found: Evaluation, demos: Demos) -> list[st
             if found.episode_length == horizon < training.problem.limit
             else ""
         )
-        facts.append(f"return {found.task_return:,.1f}{part}{beside}")
+        facts[-1] += part + beside
     return [f"By the task's own measure, {role}: {', '.join(facts)}."] if facts else []
+
+
+def _own_figures(found: Evaluation) -> list[str]:
+    facts = [] if found.success_rate is None else [f"success in {_count(found.success_rate, found)}"]
+    return facts + [f"return {found.task_return:,.1f}"] * math.isfinite(found.task_return)
 
 
 def disagreement(found: Evaluation, match: Match | None, demos: Demos | None) -> str:

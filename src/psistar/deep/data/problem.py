@@ -36,6 +36,8 @@ class Problem:
     endings: Endings | None = None
     """None if the task was not watched."""
     goal: Goal | None = None
+    absorbing_discount: float | None = None
+    """Where a termination's reward is for all the steps after it, the γ that those were summed with."""
 
     @classmethod
     def of(cls, demos: Demos, task: Task, successors: bool = False, whole_range: bool = False) -> Problem:

@@ -24,6 +24,7 @@ ABSORBED_WEIGHT = 5.0
 
 CLOSE = 0.02
 POOR = 0.1
+HOPELESS = 3 * POOR
 
 
 class Sample(NamedTuple):
@@ -83,7 +84,7 @@ class OccupancyDistance:
 
         if (
             not self._ends_known
-            and live < 3 * POOR
+            and live < HOPELESS
             and self._end_as_the_expert_would(learner, apart, lengths, terminated)
         ):
             return Comparison(float(live), excess, 0.0)

@@ -8,7 +8,7 @@ import numpy as np
 
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, success_rate
-from psistar.deep.evaluation.distance import CLOSE, POOR, OccupancyDistance
+from psistar.deep.evaluation.distance import CLOSE, HOPELESS, POOR, OccupancyDistance
 from psistar.demos import End
 from psistar.demos.arrays import count
 from psistar.demos.columns import spread_rows
@@ -65,7 +65,7 @@ class Evaluator:
         self.distance = OccupancyDistance(demos, problem) if demos else None
         self.horizon = self.distance.horizon if self.distance else problem.limit
         """The most steps of an episode that count."""
-        self.doubts_goal = False
+        self.doubts_goal, self._absorbing_discount = False, problem.absorbing_discount
         if self.goal and demos and (episodes := demos.episodes):
             self.horizon = min(problem.limit, PATIENCE * int(episodes.steps.max()))
             self.doubts_goal = len(episodes) < ENOUGH_EPISODES
@@ -78,7 +78,7 @@ class Evaluator:
 
     def __call__(self, episodes: Sequence[Episode]) -> Evaluation:
         length = float(np.mean([len(episode.actions) for episode in episodes]))
-        earned = float(np.mean([episode.rewards.sum() for episode in episodes]))
+        earned = float(np.mean([self._return(episode) for episode in episodes]))
         found = Evaluation(len(episodes), length, earned, success_rate(episodes))
         if self.distance is None:
             return found
@@ -88,6 +88,13 @@ class Evaluator:
             found = found._replace(goal_rate=float(np.mean(reached)), closeness=float(np.mean(closeness)))
         estimate, noise, falls = self.distance.compare([each.cut(self.distance.horizon) for each in episodes])
         return found._replace(estimate=estimate, noise=noise, fall_rate=falls)
+
+    def _return(self, episode: Episode) -> float:
+        """An absorbing state lasts to the horizon. Else an early fall would cost less than a long episode."""
+        if self._absorbing_discount is None or not episode.terminated:
+            return episode.rewards.sum()
+        each_step = (1 - self._absorbing_discount) * episode.rewards[-1]
+        return episode.rewards[:-1].sum() + each_step * (self.horizon - len(episode.rewards) + 1)
 
     def _as_recorded(self, goal: Goal, episodes: Sequence[Episode]) -> tuple[list[bool], Sequence[Episode]]:
         """Which reach the goal; and each as it would be recorded by someone who stops when the expert did."""
@@ -113,3 +120,10 @@ class Evaluator:
         if self.doubts_goal:  # then likeness must be shown, and not only excused
             alike = found.distance < CLOSE and found.noise < POOR
         return "close" if low >= CLOSE_SHARE and alike else "rough"
+
+    def learned(self, found: Evaluation) -> bool:
+        """Whether a beginner does the task. It saw no action of the expert's, so its style may be its own."""
+        if self.goal and found.goal_rate is not None:
+            reaches = found.goal_rate >= CLOSE_SHARE * self.goal.demonstrated
+            return reaches and (found.distance or 0) < HOPELESS
+        return self.match(found) != "poor" and 1 - (found.fall_rate or 0) >= CLOSE_SHARE

@@ -13,7 +13,7 @@ from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, play
 from psistar.deep.envs.vector import Observations, new_seeds
-from psistar.deep.evaluation.distance import POOR
+from psistar.deep.evaluation.distance import HOPELESS, POOR
 from psistar.deep.evaluation.evaluation import Evaluation, Evaluator
 from psistar.deep.evaluation.stopping import Mark, Reason, Standing, Stopping
 from psistar.deep.policies.policy import Policy
@@ -23,7 +23,6 @@ SelectBy = Literal["demonstrations", "likeness", "success", "return"]
 
 STAGES, CONFIRMING = (1 / 4, 1 / 2, 1, 2), 3
 """Shares of the episodes after which an evaluation may end. The last stage only confirms a match."""
-HOPELESS = 3 * POOR
 USUAL_HORIZON, MAX_MULTIPLE = 1000, 8
 """Tasks with shorter episodes get that many times more of them."""
 MISS = 0.2

@@ -15,13 +15,15 @@ class ActionScaler(Module):
     masked: bool = eqx.field(static=True, default=False)
     """Whether its task says at each step which choices are allowed."""
 
-    def encode(self, actions: np.ndarray) -> np.ndarray:
+    def encode(self, actions: Array) -> Array:
         """(N, *shape) in the task's units to (N, width)."""
         flat = self.spec.flatten(actions, is_double(self.low))
         if self.spec.kind == "choice":
             return flat
-        span = self.high - self.low
-        return clip(2 * (flat - self.low) / np.where(span > 0, span, 1) - 1, -1.0, 1.0).astype(np.float32)
+        xp, span = namespace(flat), self.high - self.low
+        return xp.astype(
+            clip(2 * (flat - self.low) / xp.where(span > 0, span, 1.0) - 1, -1.0, 1.0), xp.float32
+        )
 
     def compact(self, actions: np.ndarray) -> np.ndarray:
         """As a buffer holds them: encoded, except that a choice is an index."""

@@ -1,14 +1,14 @@
 """Adversarial inverse RL (Fu et al. 2018): a discriminator whose structure leaves a reusable reward."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import equinox as eqx
 import jax.numpy as jnp
 import numpy as np
 
 from psistar.deep.core.arrays import Array, split_columns, to_numpy
-from psistar.deep.core.settings import Natural
+from psistar.deep.core.settings import Context, Natural, Settings, auto
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
@@ -28,8 +28,8 @@ class ShapedReward(eqx.Module):
     discount: float = eqx.field(static=True)
 
     def inputs(self, batch: Batch) -> Array:
-        action = batch.action[:, : self.widths[1]]
-        return jnp.concat([batch.state, action, batch.next_state, batch.terminated[:, None]], axis=1)
+        action = [batch.action] if self.widths[1] else []
+        return jnp.concat([batch.state, *action, batch.next_state, batch.terminated[:, None]], axis=1)
 
     def __call__(self, inputs: Array) -> Array:
         states, actions = self.widths
@@ -48,10 +48,19 @@ class AIRL(Discriminating):
     action_reward: bool = False
     """Let g depend on the action too. A reward of the state alone is what carries over to other dynamics."""
 
-    least_steps: Natural = 30_000
-    """Steps before a match may end the run. Cloning can match at once, when the reward is still unlearned."""
+    attempts: Natural = 3
+    """How often g may be fitted against beginners, until one learns from it. 0 keeps the game's own."""
+    least_steps: Natural = auto(0)
+    """Steps before a match may end the game. By default 30,000 with no attempts, as g lags the policy."""
 
-    needs_actions = needs_successors = needs_entropy = True
+    needs_successors = needs_entropy = True
+
+    @property
+    def needs_actions(self) -> bool:  # type: ignore[override]
+        return self.action_reward
+
+    def resolved(self, context: Context) -> Self:
+        return Settings.resolved(self.filled(least_steps=0 if self.attempts else 30_000), context)
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         layout, policy = expert.normalizer.layout, game.policy

@@ -78,8 +78,30 @@ class Discriminating(Settings, Adversary[State]):
         return State(Optimized.start(scorer, optax.adam(self.learning_rate)), zero, zero)
 
     def baseline(self, game: Game, batch: Batch) -> Array:
-        """The fixed part of the logit, which is the score less this."""
+        """The fixed part of the logit, which is the score less this. It needs the expert's actions."""
         return 0.0
+
+    def discriminate(
+        self, optimized: Optimized[Any], inputs: list[Array], baselines: list[Array], key: jax.Array
+    ) -> tuple[Optimized[Any], Metrics]:
+        """One update, on a batch of the expert's and one of the learner's."""
+        between = inputs[0] + jax.random.uniform(key, (self.batch_size, 1)) * (inputs[1] - inputs[0])
+
+        def loss(scorer: Any) -> tuple[Array, Metrics]:
+            h_expert, h_learner = (scorer(x) - b for x, b in zip(inputs, baselines, strict=True))
+            total = fit = discriminator_loss(h_expert, h_learner)
+            if self.gradient_penalty:
+                slopes = jax.grad(lambda x: scorer(x).sum())(between)
+                total += self.gradient_penalty * gradient_penalty(slopes)
+            if self.entropy_bonus:
+                total -= self.entropy_bonus * bernoulli_entropy(jnp.concat([h_expert, h_learner]))
+            return total, {
+                "discriminator_loss": fit,
+                "expert_accuracy": (h_expert > 0).mean(),
+                "learner_accuracy": (h_learner < 0).mean(),
+            }
+
+        return optimized.step(optax.adam(self.learning_rate), loss)
 
     def update(
         self, state: State, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
@@ -90,24 +112,8 @@ class Discriminating(Settings, Adversary[State]):
                 learner.sample_recent(keys[1], self.batch_size, game.round_steps),
             )
             inputs = [optimized.model.inputs(side) for side in sides]
-            baselines = [self.baseline(game, side) for side in sides]
-            between = inputs[0] + jax.random.uniform(keys[2], (self.batch_size, 1)) * (inputs[1] - inputs[0])
-
-            def loss(scorer: Any) -> tuple[Array, Metrics]:
-                h_expert, h_learner = (scorer(x) - b for x, b in zip(inputs, baselines, strict=True))
-                total = fit = discriminator_loss(h_expert, h_learner)
-                if self.gradient_penalty:
-                    slopes = jax.grad(lambda x: scorer(x).sum())(between)
-                    total += self.gradient_penalty * gradient_penalty(slopes)
-                if self.entropy_bonus:
-                    total -= self.entropy_bonus * bernoulli_entropy(jnp.concat([h_expert, h_learner]))
-                return total, {
-                    "discriminator_loss": fit,
-                    "expert_accuracy": (h_expert > 0).mean(),
-                    "learner_accuracy": (h_learner < 0).mean(),
-                }
-
-            return optimized.step(optax.adam(self.learning_rate), loss)
+            baselines = [0.0 if sides[0].action is None else self.baseline(game, side) for side in sides]
+            return self.discriminate(optimized, inputs, baselines, keys[2])
 
         updates = max(1, game.round_steps // self.update_every)
         scorer, metrics = scan(step, state.scorer, jax.random.split(key, (updates, 3)))

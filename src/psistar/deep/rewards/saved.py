@@ -1,25 +1,30 @@
-"""A learned reward that outlives its run: AIRL's g, as a function and as a Gymnasium wrapper."""
+"""A learned reward that outlives its run: g, as a function and as a Gymnasium wrapper."""
 
-from typing import Any
+from typing import Any, Literal
 
 import equinox as eqx
 import gymnasium as gym
 import numpy as np
 
-from psistar.deep.core.arrays import Array, Module
+from psistar.deep.core.arrays import Array, Module, namespace
 from psistar.deep.core.snapshot import Snapshot, named_arrays, with_arrays
 from psistar.deep.core.usercode import Code
+from psistar.deep.envs.vector import Observations
 from psistar.deep.policies.action_scaler import ActionScaler
 from psistar.deep.policies.architecture import Architecture
 from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.deep.policies.policy import as_batch
 from psistar.deep.policies.scaling import fit_action_scaler
 from psistar.deep.policies.serialization import describe, scales_of
+from psistar.deep.rewards.bounded import BoundedRatio, Support, absorbing_reward
 from psistar.errors import InputError
+
+Check = Literal["passed", "failed", "unchecked"]
 
 
 class LearnedReward(Module):
     g: Any
+    """A `BoundedRatio`, or the network of AIRL's own game."""
     normalizer: ObservationNormalizer
     actions: ActionScaler
     offset: Array
@@ -29,11 +34,15 @@ class LearnedReward(Module):
     """The one that it was learned with."""
     uses_actions: bool = eqx.field(static=True)
     architecture: Architecture = eqx.field(static=True)
+    failure: Array = None
+    """The inputs along the first episode of a beginner."""
+    check: Check = eqx.field(static=True, default="unchecked")
+    """Whether a beginner who saw only this reward came to do as the expert does."""
 
     def snapshot(self) -> Snapshot:
         """It describes itself, so loading it needs nothing of the method that learned it."""
         facts = describe(self.normalizer, self.actions, self.architecture)
-        return Snapshot(facts | {"uses_actions": self.uses_actions}, named_arrays(self))
+        return Snapshot(facts | {"uses_actions": self.uses_actions, "check": self.check}, named_arrays(self))
 
     @classmethod
     def restored(cls, snapshot: Snapshot, network: Code) -> LearnedReward:
@@ -42,20 +51,41 @@ class LearnedReward(Module):
         g = design.build(
             np.random.default_rng(0), (*normalizer.layout, (actions.spec.width * uses_actions,)), 1
         )
-        blank = cls(g, normalizer, actions, unset := np.zeros(()), unset, unset, uses_actions, design)
+        unset, failure, check = (
+            np.zeros(()),
+            snapshot.arrays.get("failure"),
+            snapshot.facts.get("check", "unchecked"),
+        )
+        g = BoundedRatio(g, unset, unset, Support(unset, unset)) if snapshot.part("g.support") else g
+        blank = cls(g, normalizer, actions, unset, unset, unset, uses_actions, design, failure, check)
         return with_arrays(blank, snapshot.arrays)
 
     def __call__(self, observation: Any, action: Any = None, next_observation: Any = None) -> Any:
         """The reward of one step or of a batch. It never depends on the next observation."""
         batch, single = as_batch(self.normalizer, observation)
-        inputs = self.normalizer(batch)
         if self.uses_actions:
             if action is None:
                 raise InputError("this reward depends on the action. Call it as reward(observation, action).")
-            actions = np.reshape(action, (len(inputs), *self.actions.spec.shape))
-            inputs = np.concatenate([inputs, self.actions.encode(actions)], axis=1)
-        rewards = self.g(inputs)[:, 0] + self.offset
+            action = np.reshape(action, (-1, *self.actions.spec.shape))
+        rewards = self.of_inputs(self.inputs(batch, action))
         return float(rewards[0]) if single else rewards
+
+    def inputs(self, observations: Observations, actions: Array) -> Array:
+        """States, with the encoded actions beside them if it uses those."""
+        states = self.normalizer(observations)
+        return (
+            namespace(states).concat([states, self.actions.encode(actions)], axis=1)
+            if self.uses_actions
+            else states
+        )
+
+    def of_inputs(self, inputs: Array) -> Array:
+        return self.g(inputs)[:, 0] + self.offset
+
+    def after_termination(self, rewards: Array) -> Array:
+        """What each step in the absorbing state pays, from the reward of the step that terminates."""
+        bounded = isinstance(self.g, BoundedRatio)
+        return absorbing_reward(rewards, self.absorbing) if bounded else self.absorbing + 0 * rewards
 
     def wrap(self, env: gym.Env, discount: float | None = None) -> gym.Env:
         """The environment with this reward in place of its own. `discount` is the agent's, if it differs."""
@@ -73,7 +103,7 @@ class LearnedRewardWrapper(gym.Wrapper):
         super().__init__(env)
         self._reward = reward
         self._observation: Any = None
-        self._on_termination = float(reward.absorbing) * discount / (1 - discount)
+        self._steps_absorbed = discount / (1 - discount)
         as_batch(reward.normalizer, env.observation_space.sample())
         if reward.uses_actions and fit_action_scaler(env.action_space).spec != reward.actions.spec:
             raise InputError("this reward depends on actions, and was learned for another action space.")
@@ -85,5 +115,6 @@ class LearnedRewardWrapper(gym.Wrapper):
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         reward = self._reward(self._observation, action)
         self._observation, task_reward, terminated, truncated, info = self.env.step(action)
-        reward += terminated * self._on_termination
+        if terminated:
+            reward += self._steps_absorbed * float(self._reward.after_termination(np.array(reward)))
         return self._observation, reward, terminated, truncated, info | {"task_reward": task_reward}

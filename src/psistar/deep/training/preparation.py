@@ -96,4 +96,5 @@ def reinforcement_problem(spec: RunSpec, reward: LearnedReward | None, task: Tas
     discount = float(spec.learner.discount)
     task.wrap(lambda env: reward.wrap(env, discount))
     # The reward knows the scale of the states that matter.
-    return Problem(None, task, reward.normalizer, fit_action_scaler(task.action_space))
+    actions = fit_action_scaler(task.action_space)
+    return Problem(None, task, reward.normalizer, actions, absorbing_discount=discount)

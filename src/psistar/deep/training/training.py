@@ -1,5 +1,6 @@
 """A whole run, as a generator: cloning, then rounds with evaluations between them."""
 
+import functools
 import logging
 import math
 import time
@@ -15,6 +16,8 @@ from psistar.deep.evaluation.evaluation import Evaluation
 from psistar.deep.evaluation.selection import PolicySelector
 from psistar.deep.evaluation.stopping import Clock, Mark, Reason
 from psistar.deep.policies.policy import Policy
+from psistar.deep.rewards.saved import LearnedReward
+from psistar.deep.training.beginners import POLICY_SHARE, Beginners
 from psistar.deep.training.method import NO_LIMIT, Setup
 from psistar.deep.training.spec import RunSpec
 from psistar.demos import Demos
@@ -49,7 +52,15 @@ class Training:
     ) -> None:
         """`started` is when the clock began. `load_policy` and `labels` are those of `Setup`."""
         self.spec = spec = spec.resolved(spec.context(problem))
-        self.problem, self.clock, device = problem, Clock(spec.seconds, started), machine.jax_device()
+        self._share = POLICY_SHARE if Beginners.fit_in(spec) else 1
+        """The policy's, of the budget."""
+        self.clock = Clock(spec.seconds and self._share * spec.seconds, started)
+        self.problem, device = problem, machine.jax_device()
+        start = functools.partial(Training, machine=machine, started=started, load_policy=load_policy)
+        self.beginners = (
+            Beginners(spec, problem, Clock(spec.seconds, started), start) if self._share < 1 else None
+        )
+        self._policy_stopped: Reason | None = None
         if (spec.steps or NO_LIMIT) >= MIN_STEPS_FOR_WORKERS:
             harmless = problem.actions.decode(np.zeros((1, problem.actions.spec.width), np.float32))[0]
             problem.task.start_workers(harmless, machine.workers)
@@ -73,6 +84,18 @@ class Training:
 
     @property
     def steps(self) -> int:
+        return self._policy_steps + (self.beginners.steps if self.beginners else 0)
+
+    @property
+    def reward(self) -> LearnedReward | None:
+        return (self.beginners and self.beginners.reward) or self.algorithm.learned_reward()
+
+    @property
+    def _beginners_budget(self) -> int:
+        return (self.spec.steps or NO_LIMIT) - self._policy_steps
+
+    @property
+    def _policy_steps(self) -> int:
         return self.problem.steps + self.problem.task.steps + self.algorithm.steps + self.selector.steps
 
     @property
@@ -84,15 +107,22 @@ class Training:
         return self.selector.best_policy or self.algorithm.policy
 
     def __iter__(self) -> Iterator[Progress]:
-        if self.stopped is None:
+        if self.stopped:
+            return
+        last = Progress(self.steps, None)
+        if not self._policy_stopped:
             yield from self._clone()
-            if self.algorithm.cloning:
+            if self.algorithm.cloning and not self.beginners:
                 self.stopped = "seconds"
                 return
-            reason = yield from self._play()
-            last = self._judge()
-            self.stopped = reason
+            reason = "seconds" if self.algorithm.cloning else (yield from self._play())
+            last, self._policy_stopped = self._judge(), reason
+        if self.beginners:
             yield last
+            yield from (Progress(self.steps, None) for _ in self.beginners.play(self._beginners_budget))
+            last = Progress(self.steps, None)
+        self.stopped = self._policy_stopped
+        yield last
 
     def _clone(self) -> Iterator[Progress]:
         """Up to the first evaluation, unless time runs out."""
@@ -149,7 +179,9 @@ class Training:
 
     @property
     def _max_steps(self) -> int:
-        return self.algorithm.schedule.ceiling if self.spec.open_ended else self.spec.steps or NO_LIMIT
+        if self.spec.open_ended:
+            return self.algorithm.schedule.ceiling
+        return int(self._share * (self.spec.steps or NO_LIMIT))
 
     @property
     def _allowance(self) -> int:
@@ -247,6 +279,9 @@ class Training:
         facts |= {"seconds": self.clock.elapsed, "mark": self._mark, "stopped": self.stopped}
         facts |= {"clone": self.clone, "verdict": self.verdict}
         scales = Snapshot.of(facts, normalizer=self.problem.normalizer, actions=self.problem.actions)
+        if self.beginners and self._policy_stopped:
+            scales.facts["policy_stopped"] = self._policy_stopped
+            scales = scales.holding(beginners=self.beginners.snapshot())
         return scales.holding(algorithm=self.algorithm.snapshot(), selector=self.selector.snapshot())
 
     def restore(self, snapshot: Snapshot, ended: bool = False) -> None:
@@ -258,3 +293,7 @@ class Training:
             self.stopped, self.verdict = facts["stopped"], facts["verdict"] and Evaluation(*facts["verdict"])
         self.algorithm.restore(snapshot.inner("algorithm"))
         self.selector.restore(snapshot.inner("selector"), self.algorithm.policy)
+        if self.beginners and "beginners" in facts:  # the policy is done, whatever the budget is now
+            self._policy_stopped = facts["policy_stopped"]
+            self.verdict = facts["verdict"] and Evaluation(*facts["verdict"])
+            self.beginners.restore(snapshot.inner("beginners"), self._beginners_budget)

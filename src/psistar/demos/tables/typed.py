@@ -50,6 +50,9 @@ class TypedTable(Table):
         with table._reading():
             if hasattr(frame, "reset_index") and any(frame.index.names):  # pandas may keep episodes there
                 frame = frame.reset_index(allow_duplicates=True)
+            if hasattr(frame, "select_dtypes"):  # DuckDB knows no period, so each stands for its start
+                periods = [name for name, kind in frame.dtypes.items() if kind.name.startswith("period")]
+                frame = frame.assign(**{name: frame[name].dt.to_timestamp() for name in periods})
             table._database.register("steps", frame)
         return table._holding("steps", [])
 
