@@ -44,7 +44,10 @@ def files(tmp_path, monkeypatch):
         (f"train pairs.npz {TASK} --method airl", "next observation.*--method gail"),
         (f"train states.npz {TASK}", "needs the expert's actions.*--state-only"),
         (f"train states.npz {TASK} --method bc", "needs the expert's actions.*--state-only"),
-        (f"train pairs.npz {TASK} --method airl --state-only", "--method gail --state-only"),
+        (
+            f"train pairs.npz {TASK} --method airl --airl.action-reward --state-only",
+            "--method gail --state-only",
+        ),
         (f"train pairs.npz {TASK} --method dagger", "--expert"),
         (f"train pairs.npz {TASK} --method dagger --expert probes:nobody", "names no function"),
         (f"train pairs.npz {TASK} --expert probes:stay_alive", "--expert does not apply"),

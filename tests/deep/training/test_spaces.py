@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import psistar as ps
 from psistar.deep.envs.controllers import observation_at
+from psistar.deep.training import beginners
 
 EVERY_OBSERVATION = spaces.Dict(
     {
@@ -115,3 +116,14 @@ def test_an_image_task_is_cloned_through_the_cnn():
 def test_other_spaces_are_refused_before_training():
     with pytest.raises(ps.InputError, match=r"(?i)dict actions|actions must be"):
         ps.train_expert(lambda: Anything(spaces.Dict({"a": spaces.Discrete(2)})), steps=10)
+
+
+def test_beginners_take_every_kind_of_observation_and_a_vector_env(tmp_path, monkeypatch):
+    monkeypatch.setattr(beginners, "CEILINGS", (600, 650))
+    env = gym.vector.SyncVectorEnv([lambda: Anything(ACTIONS["Box"])] * 2)
+    method, demos = ps.AIRL(attempts=1, action_reward=True, hidden=(4,)), recorded(ACTIONS["Box"])[1]
+    few = {"selection": ps.Selection(episodes=1), "cloning": ps.Cloning(updates=100)}
+    run = ps.imitate(demos, env, method=method, stopping=ps.Stopping(matched=1e9), out=tmp_path, **few)
+    assert run.outcome.reward_check in ("passed", "failed")
+    assert -2 <= run.reward(SIGHTS[0], demos.actions[0]) <= 0
+    assert "camera" in ps.report(run, animation=False).read_text().partition("influence</h4>")[2][:2000]

@@ -29,7 +29,7 @@ class _PlainDense(Dense):
         return ndx.asarray(operators.matmul(x.unwrap_spox(), self.weight.unwrap_spox())) + self.bias
 
 
-def as_model[Model: (Policy, LearnedReward)](
+def as_model[Model: Policy | LearnedReward](
     source: Model, inputs: Sequence[tuple[str, tuple, str]], answer: Callable[[Model, Any], dict[str, Any]]
 ) -> onnx.ModelProto:
     """Each input is a name, a shape without the batch axis, and a type. `answer` gives the named outputs."""
@@ -38,9 +38,9 @@ def as_model[Model: (Policy, LearnedReward)](
         return _PlainDense(part.weight, part.bias) if isinstance(part, Dense) else part
 
     traced = jax.tree.map(plain, jax.tree.map(ndx.asarray, source), is_leaf=lambda x: isinstance(x, Dense))
-    given: Any = {}
-    for name, shape, dtype in inputs:
-        given[name] = ndx.argument(shape=(BATCH, *shape), dtype=getattr(ndx, dtype))
+    given: Any = {
+        name: ndx.argument(shape=(BATCH, *shape), dtype=getattr(ndx, dtype)) for name, shape, dtype in inputs
+    }
     model = ndx.build(given, answer(traced, given))
     for output in model.graph.output:
         output.type.tensor_type.shape.dim[0].dim_param = BATCH  # a reshape to -1 loses the name

@@ -30,7 +30,8 @@ def progress_line(training: Training, show: bool) -> Iterator[Callable[[], None]
 
 
 def _line(training: Training, speed: float) -> str:
-    if training.algorithm.cloning:
+    beginner = training.beginners.current if training.beginners else None
+    if training.algorithm.cloning and not beginner:
         losses = (
             f"{name.replace('_', ' ')} {value:.3g}" for name, value in (training.recent or [{}])[-1].items()
         )
@@ -43,9 +44,9 @@ def _line(training: Training, speed: float) -> str:
             ]
         )
     parts = [f"{training.steps:,} steps", f"{speed:,.0f} steps/s", f"{training.clock.elapsed:.0f} s"]
-    if (beginners := training.beginners) and beginners.current:
-        parts.append("checking the reward" if beginners.checking else "learning the reward")
-        training = beginners.current
+    if training.beginners and beginner:
+        parts.append("checking the reward" if training.beginners.checking else "learning the reward")
+        training = beginner
     row, best = training.rows[-1] if training.rows else {}, training.best
     if best and row.get("goal_rate") is not None:
         parts.append(f"goal rate {row['goal_rate']:.2f} (best {best.goal_rate or 0:.2f})")

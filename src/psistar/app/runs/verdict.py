@@ -180,7 +180,7 @@ def _advice(training: Training) -> str:
     data = "Add demonstrations, or see whether they fit the task with `psistar check`."
     if training.stopped == "cloned":
         return f"{data} `--method gail` also learns from practice."
-    if training.stopped in ("steps", "seconds"):
+    if training.stopped in ("steps", "seconds") and not training.beginners:  # after whom the policy is final
         return f"The budget ran out: train for longer with `psistar resume --{training.stopped}`. {data}"
     return f"Watch it before using it. {data}"
 

@@ -35,7 +35,7 @@ def endings_of(spec: RunSpec, demos: Demos, task: Task | None) -> Endings | None
         lack = "--state-only hides them" if spec.state_only else "these demonstrations have none"
         raise InputError(
             f"{name} needs the expert's actions, and {lack}. "
-            "--method gail --state-only, with --env, learns from observations alone."
+            "--method gail --state-only, with --env, learns from observations alone, as does airl."
         )
     if needs.successors and not len(demos.successors()[0]):
         raise InputError(
