@@ -94,6 +94,7 @@ def test_too_small_a_budget_leaves_it_unchecked_and_a_larger_one_checks_it(tmp_p
     resumed = ps.resume(tmp_path, steps=60_000, progress=False)
     assert resumed.outcome.reward_check == "passed"
     assert resumed.steps <= 60_000
+    assert ps.resume(tmp_path, steps=100, progress=False).reward.check == "passed"
 
 
 def test_a_run_that_is_interrupted_at_each_beginner_resumes_to_the_same_end(run, tmp_path, monkeypatch):

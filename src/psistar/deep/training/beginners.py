@@ -116,7 +116,7 @@ class Beginners:
     def _beginner(self, budget: int) -> Beginner:
         turns, spent, began, *_ = self.standing
         share, uses_actions = 1 if self.checking else 1 / 2, self._airl.action_reward
-        steps = min(CEILINGS[self.checking], int(share * (budget - spent)))
+        steps = min(CEILINGS[self.checking], max(1, int(share * (budget - spent))))
         seconds = self._spec.seconds and began + share * (self._spec.seconds - began)
         adversary = (
             Paying(self._latest.g, uses_actions, self._absorbing)

@@ -57,9 +57,8 @@ class Training:
         self.clock = Clock(spec.seconds and self._share * spec.seconds, started)
         self.problem, device = problem, machine.jax_device()
         start = functools.partial(Training, machine=machine, started=started, load_policy=load_policy)
-        self.beginners = (
-            Beginners(spec, problem, Clock(spec.seconds, started), start) if self._share < 1 else None
-        )
+        self._new_beginners = functools.partial(Beginners, spec, problem, Clock(spec.seconds, started), start)
+        self.beginners = self._new_beginners() if self._share < 1 else None
         self._policy_stopped: Reason | None = None
         if (spec.steps or NO_LIMIT) >= MIN_STEPS_FOR_WORKERS:
             harmless = problem.actions.decode(np.zeros((1, problem.actions.spec.width), np.float32))[0]
@@ -293,7 +292,8 @@ class Training:
             self.stopped, self.verdict = facts["stopped"], facts["verdict"] and Evaluation(*facts["verdict"])
         self.algorithm.restore(snapshot.inner("algorithm"))
         self.selector.restore(snapshot.inner("selector"), self.algorithm.policy)
-        if self.beginners and "beginners" in facts:  # the policy is done, whatever the budget is now
+        if "beginners" in facts:  # the policy is done, and their reward is kept, whatever the budget is now
+            self.beginners = self.beginners or self._new_beginners()
             self._policy_stopped = facts["policy_stopped"]
             self.verdict = facts["verdict"] and Evaluation(*facts["verdict"])
             self.beginners.restore(snapshot.inner("beginners"), self._beginners_budget)
