@@ -10,16 +10,11 @@ from twins import twin_gaps
 
 
 def main() -> None:
-    def row(label, results, form):
-        return [
-            label,
-            *(", ".join(format(value, form) for value in column) for column in zip(*results, strict=True)),
-        ]
-
-    print_table(
-        ["Method", "Gap to its exact twin", "A uniform policy's gap"],
-        [row(m.upper(), [twin_gaps(m, seed) for seed in SEEDS], ".3f") for m in ("gail", "fem", "gtal")],
-    )
+    rows = []
+    for method in ("gail", "fem", "gtal"):
+        columns = zip(*(twin_gaps(method, seed) for seed in SEEDS), strict=True)
+        rows.append([method.upper(), *(", ".join(f"{gap:.3f}" for gap in column) for column in columns)])
+    print_table(["Method", "Gap to its exact twin", "A uniform policy's gap"], rows)
 
 
 if __name__ == "__main__":

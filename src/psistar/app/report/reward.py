@@ -54,8 +54,8 @@ def _view(reward: LearnedReward, demos: Demos) -> RewardView:
         zip(names, (effects / (effects.sum() or 1)).tolist(), strict=True), key=lambda each: -each[1]
     )
 
-    steps = np.flatnonzero(np.arange(len(demos)) <= (demos.episodes.last_rows[0] if demos.episodes else -1))
-    pictures = [_courses(reward, inputs(steps[: 2 * most]))] if len(steps) else []
+    episodes = demos.episodes
+    pictures = [_courses(reward, inputs(np.arange(min(episodes.rows[0], 2 * most))))] if episodes else []
     if widths == (1, 1):
         pictures.append(_map(reward, known, shown, names))
     return RewardView(shares[:MAX_COLUMNS], pictures)

@@ -51,11 +51,8 @@ class LearnedReward(Module):
         g = design.build(
             np.random.default_rng(0), (*normalizer.layout, (actions.spec.width * uses_actions,)), 1
         )
-        unset, failure, check = (
-            np.zeros(()),
-            snapshot.arrays.get("failure"),
-            snapshot.facts.get("check", "unchecked"),
-        )
+        unset, failure = np.zeros(()), snapshot.arrays.get("failure")
+        check = snapshot.facts.get("check", "unchecked")
         g = BoundedRatio(g, unset, unset, Support(unset, unset)) if snapshot.part("g.support") else g
         blank = cls(g, normalizer, actions, unset, unset, unset, uses_actions, design, failure, check)
         return with_arrays(blank, snapshot.arrays)

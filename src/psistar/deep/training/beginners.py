@@ -54,7 +54,7 @@ class Standing(NamedTuple):
 
 
 class Beginners:
-    """Iterate over it to train. `reward` is the best so far."""
+    """`play` trains them. `reward` is the best so far."""
 
     def __init__(self, spec: RunSpec, problem: Problem, clock: Clock, start: Callable[..., Beginner]) -> None:
         """`start` makes a training from a spec and a problem."""
