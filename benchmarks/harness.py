@@ -58,6 +58,7 @@ def options() -> argparse.Namespace:
     given.out, given.peers, given.data = (Path(p).resolve() for p in (given.out, given.peers, given.data))
     os.chdir(HERE)  # the trials name modules that lie here
     os.environ["PSISTAR_DATA"] = str(given.data)
+    os.environ.setdefault("JAX_ENABLE_COMPILATION_CACHE", "false")  # times are from a cold start
     (given.out / "demos").mkdir(parents=True, exist_ok=True)
     return given
 

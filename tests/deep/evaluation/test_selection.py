@@ -8,6 +8,7 @@ import psistar as ps
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.task import Task
 from psistar.deep.evaluation.distance import CLOSE, POOR
+from psistar.deep.evaluation.evaluation import Evaluation
 from psistar.deep.evaluation.selection import PolicySelector
 from psistar.deep.evaluation.stopping import Mark, Standing
 from psistar.demos.goal_inference import infer_goal
@@ -109,6 +110,15 @@ def test_a_lucky_policy_loses_its_standing_when_it_is_played_again():
     selector.recheck(10**6, lambda: False)
     assert found.distance < MATCHED < POOR < selector.standing.gap
     assert (selector.best.steps, selector.rechecked) == (found.steps, True)
+
+
+def test_a_goal_rate_that_may_be_short_by_chance_alone_gets_little_more_practice():
+    def reason(rate, episodes):
+        found, selection = Evaluation(episodes, 200, 0, estimate=0, goal_rate=rate), ps.Selection()
+        standing = Standing(selection.gap(found), selection.noise(found), False, False, 0)
+        return ps.Stopping().reason(standing, Mark(), 50_000, 10_000)
+
+    assert [reason(0.9, 40), reason(0.9, 4000), reason(0.7, 40)] == ["plateau", None, None]
 
 
 def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():

@@ -14,7 +14,7 @@ from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, play
 from psistar.deep.envs.vector import Observations, new_seeds
 from psistar.deep.evaluation.distance import HOPELESS, POOR
-from psistar.deep.evaluation.evaluation import Evaluation, Evaluator
+from psistar.deep.evaluation.evaluation import Evaluation, Evaluator, Z
 from psistar.deep.evaluation.stopping import Mark, Reason, Standing, Stopping
 from psistar.deep.policies.policy import Policy
 from psistar.deep.policies.serialization import policy_snapshot, restored_like
@@ -55,8 +55,7 @@ class Selection(Settings):
 
     def luck(self, found: Evaluation) -> float:
         """The standard error of the part of the cost that is a rate."""
-        rate = self._rate(found) or 0.0
-        return POOR * math.sqrt(rate * (1 - rate) / found.episodes)
+        return POOR * self._rate_error(found)
 
     def gap(self, found: Evaluation) -> float:
         """How far the policy is from a match. To reach the goal is not enough, if it is unlike the expert."""
@@ -64,12 +63,20 @@ class Selection(Settings):
             return self.cost(found)
         return MISS * max(1 - rate, 0 if self.by == "success" else found.estimate - found.noise)
 
+    def noise(self, found: Evaluation) -> float:
+        """How much of the gap may be chance."""
+        return found.noise if self._rate(found) is None else MISS * Z * self._rate_error(found)
+
     def hopeless(self, found: Evaluation) -> bool:
         """So far off that a few episodes are enough to rank it."""
         return self.by != "return" and not self._rate(found) and (found.estimate or 0) >= HOPELESS
 
     def _rate(self, found: Evaluation) -> float | None:
         return {"demonstrations": found.goal_rate, "success": found.success_rate or 0.0}.get(self.by)
+
+    def _rate_error(self, found: Evaluation) -> float:
+        rate = self._rate(found) or 0.0
+        return math.sqrt(rate * (1 - rate) / found.episodes)
 
 
 class OutOfTime(Exception):
@@ -109,8 +116,7 @@ class PolicySelector:
         if (best := self.best) is None:
             return None
         gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
-        noise = best.noise if gap == best.estimate else 0.0
-        return Standing(gap, noise, confirmed, self.selection.by == "return", best.steps)
+        return Standing(gap, self.selection.noise(best), confirmed, self.selection.by == "return", best.steps)
 
     def evaluate(
         self,

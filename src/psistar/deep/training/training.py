@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from psistar.deep.core.compilation import keep_compiled
 from psistar.deep.core.machine import Machine
 from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.problem import Problem
@@ -55,6 +56,7 @@ class Training:
         self._share = POLICY_SHARE if Beginners.fit_in(spec) else 1
         """The policy's, of the budget."""
         self.clock = Clock(spec.seconds and self._share * spec.seconds, started)
+        keep_compiled()
         self.problem, device = problem, machine.jax_device()
         start = functools.partial(Training, machine=machine, started=started, load_policy=load_policy)
         self._new_beginners = functools.partial(Beginners, spec, problem, Clock(spec.seconds, started), start)
