@@ -63,9 +63,9 @@ class Selection(Settings):
             return self.cost(found)
         return MISS * max(1 - rate, 0 if self.by == "success" else found.estimate - found.noise)
 
-    def noise(self, found: Evaluation) -> float:
-        """How much of the gap may be chance."""
-        return found.noise if self._rate(found) is None else MISS * Z * self._rate_error(found)
+    def noise(self, found: Evaluation, practised: bool) -> float:
+        """How much of the gap may be chance. A rate has that excuse only once practice has had its try."""
+        return found.noise if self._rate(found) is None else practised * MISS * Z * self._rate_error(found)
 
     def hopeless(self, found: Evaluation) -> bool:
         """So far off that a few episodes are enough to rank it."""
@@ -111,12 +111,12 @@ class PolicySelector:
     def steps(self) -> int:
         return self._envs.steps
 
-    @property
-    def standing(self) -> Standing | None:
+    def standing(self, practised: bool = False) -> Standing | None:
         if (best := self.best) is None:
             return None
         gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
-        return Standing(gap, self.selection.noise(best), confirmed, self.selection.by == "return", best.steps)
+        noise = self.selection.noise(best, practised)
+        return Standing(gap, noise, confirmed, self.selection.by == "return", best.steps)
 
     def evaluate(
         self,
@@ -160,15 +160,18 @@ class PolicySelector:
         interval: int,
         allowance: int,
         out_of_time: Callable[[], bool],
+        practised: bool = True,
     ) -> tuple[Reason | None, Mark]:
         """Why the run may stop, if it may, and the last progress. A plateau must survive a recheck."""
-        if (best := self.standing) is None:
+        if (best := self.standing(practised)) is None:
             return None, mark
         before, mark = self.steps, stopping.marked(best, mark)
         if (reason := stopping.reason(best, mark, steps, interval)) != "plateau" or self.rechecked:
             return reason, mark
         self.recheck(allowance, out_of_time)
-        return self.converged(stopping, mark, steps + self.steps - before, interval, 0, out_of_time)
+        return self.converged(
+            stopping, mark, steps + self.steps - before, interval, 0, out_of_time, practised
+        )
 
     def recheck(self, allowance: int, out_of_time: Callable[[], bool]) -> None:
         """Play the best again. It was the luckiest of many, so its figures give way to the new ones."""

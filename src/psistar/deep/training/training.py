@@ -150,7 +150,7 @@ class Training:
         progress = self._evaluate(min(self._allowance, int(CANDIDATE_SHARE * self._max_steps)), entrant)
         if progress.row:
             progress.row["candidate"] = name
-        best, elapsed = selector.standing, self.clock.elapsed
+        best, elapsed = selector.standing(), self.clock.elapsed
         spent = max(elapsed / (elapsed + max(self.clock.left, 0)), self.steps / self._max_steps) > RACE_SHARE
         matched = best is not None and self.spec.stopping.is_match(best)
         flawless = self.best and self.best.goal_rate == 1 and selector.evaluator.match(self.best) == "close"
@@ -207,13 +207,12 @@ class Training:
 
     def _reason_to_stop(self) -> Reason | None:
         if self.spec.stop_early and self.problem.demos and not self.recent:
-            algorithm, before = self.algorithm, self.selector.steps
-            interval, left = (
-                algorithm.schedule.evaluation_interval,
-                self._max_steps - self.steps - self._reserve,
-            )
+            algorithm, stopping, before = self.algorithm, self.spec.stopping, self.selector.steps
+            interval = algorithm.schedule.evaluation_interval
+            left = self._max_steps - self.steps - self._reserve
+            practised = algorithm.steps >= stopping.min_patience * interval
             reason, self._mark = self.selector.converged(
-                self.spec.stopping, self._mark, self.steps, interval, left, self.clock.out_of_time
+                stopping, self._mark, self.steps, interval, left, self.clock.out_of_time, practised
             )
             if self.selector.steps > before:
                 self._hand_task_back()
