@@ -113,13 +113,16 @@ def test_a_lucky_policy_loses_its_standing_when_it_is_played_again():
 
 
 def test_a_goal_rate_that_may_be_short_by_chance_alone_gets_little_more_practice():
-    def reason(rate, episodes, practised=True):
+    def reason(rate, episodes, practised=True, demonstrated=1):
         found, selection = Evaluation(episodes, 200, 0, estimate=0, goal_rate=rate), ps.Selection()
-        standing = Standing(selection.gap(found), selection.noise(found, practised), False, False, 0)
+        standing = Standing(
+            selection.gap(found), selection.excuse(found, practised, demonstrated), False, False, 0
+        )
         return ps.Stopping().reason(standing, Mark(), 50_000, 10_000)
 
     assert [reason(0.9, 40), reason(0.9, 4000), reason(0.7, 40)] == ["plateau", None, None]
     assert reason(0.9, 40, practised=False) is None
+    assert reason(0.7, 40, demonstrated=0.8) == "plateau"
 
 
 def test_a_run_stops_on_a_confirmed_match_and_waits_longer_for_a_poor_one():

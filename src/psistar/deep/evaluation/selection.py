@@ -63,9 +63,11 @@ class Selection(Settings):
             return self.cost(found)
         return MISS * max(1 - rate, 0 if self.by == "success" else found.estimate - found.noise)
 
-    def noise(self, found: Evaluation, practised: bool) -> float:
-        """How much of the gap may be chance. A rate has that excuse only once practice has had its try."""
-        return found.noise if self._rate(found) is None else practised * MISS * Z * self._rate_error(found)
+    def excuse(self, found: Evaluation, practised: bool, demonstrated: float = 1.0) -> float:
+        """How much of the gap may be chance, or is in the demonstrations too. A rate must be tried first."""
+        if self._rate(found) is None:
+            return found.noise
+        return practised * MISS * (Z * self._rate_error(found) + 1 - demonstrated)
 
     def hopeless(self, found: Evaluation) -> bool:
         """So far off that a few episodes are enough to rank it."""
@@ -115,8 +117,9 @@ class PolicySelector:
         if (best := self.best) is None:
             return None
         gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
-        noise = self.selection.noise(best, practised)
-        return Standing(gap, noise, confirmed, self.selection.by == "return", best.steps)
+        goal = self.evaluator.goal
+        excuse = self.selection.excuse(best, practised, goal.demonstrated if goal else 1.0)
+        return Standing(gap, excuse, confirmed, self.selection.by == "return", best.steps)
 
     def evaluate(
         self,

@@ -37,7 +37,8 @@ class Standing(NamedTuple):
 
     gap: float
     """From a match, on the distance's scale."""
-    noise: float
+    excuse: float
+    """The part of the gap that more training may not close."""
     confirmed: bool
     """Whether it had a full evaluation."""
     is_return: bool
@@ -80,5 +81,5 @@ class Stopping(Settings):
         elif self.is_match(best):
             return "matched"
         else:  # the closer the match, the less there is to gain, and the less time it gets
-            patience = min(max(1000 * (best.gap - best.noise) - 6, self.min_patience), self.max_patience)
+            patience = min(max(1000 * (best.gap - best.excuse) - 6, self.min_patience), self.max_patience)
         return "plateau" if steps - mark.steps > max(patience * interval, mark.steps / 2) else None
