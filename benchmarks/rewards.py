@@ -114,7 +114,7 @@ def metaworld(name: str) -> tuple[str, dict[str, Measure]]:
     from blind import make
     from goal_runs import recording, success
 
-    measure = partial(fresh, partial(make, name), 200_000, lambda policy: success(name, policy.episode))
+    measure = partial(fresh, partial(make, name), 300_000, lambda policy: success(name, policy.episode))
     return train(recording(name), "blind:make", f"--env-kwargs name={name}"), {"fresh": measure}
 
 

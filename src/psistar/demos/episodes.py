@@ -67,6 +67,10 @@ class Episodes:
         return np.arange(self.rows.sum()) - np.repeat(self.first_rows, self.rows)
 
     @property
+    def mostly_terminated(self) -> bool:
+        return bool((self.ends == End.TERMINATED).mean() > 0.5)
+
+    @property
     def thinned(self) -> bool:
         return bool((self.rows < self.steps).any())
 

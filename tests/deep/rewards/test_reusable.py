@@ -15,7 +15,8 @@ import psistar as ps
 from psistar.app.cli import main
 from psistar.app.report.reward import influences
 from psistar.deep.envs.episodes import Episode
-from psistar.deep.rewards.bounded import ARRIVAL, FLOOR, BoundedRatio, Support, absorbing_reward
+from psistar.deep.rewards import outlook
+from psistar.deep.rewards.bounded import ARRIVAL, FLOOR, Bounded, BoundedReward, Support, absorbing_reward
 from psistar.deep.rewards.task_reward import TaskReward
 from psistar.deep.training import beginners
 
@@ -26,6 +27,13 @@ ENV = "probes:Corridor-v0"
 def ask(out=None, **options):
     small = {"cloning": ps.Cloning(updates=300, teacher=False), "progress": False, "stop_early": True}
     return ps.imitate(ps.record(probes.finish_fast, ENV, 10), ENV, method="airl", out=out, **small | options)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def brief_outlook():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(outlook, "UPDATES", 1000)
+        yield
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +52,7 @@ def test_the_support_holds_all_that_was_seen_and_nothing_far_from_it(seed):
 
 def test_a_state_of_a_grid_that_was_never_seen_is_paid_the_least_whatever_the_network_says():
     cells = np.eye(5, dtype=np.float32)
-    g = BoundedRatio.of(lambda x: 9 - x[:, :1], cells[1:4], cells[:4], Support.of(cells[:4]))
+    g = BoundedReward(Bounded.of(lambda x: 9 - x[:, :1], cells[1:4], cells[:4]), Support.of(cells[:4]))
     assert g(cells)[:, 0].tolist() == [FLOOR, 0, 0, 0, FLOOR]
 
 
@@ -60,6 +68,7 @@ def test_a_run_checks_its_reward_on_a_beginner_and_counts_those_steps(run):
         stored = ps.load_reward(run.path)
     places = np.float32([[0.8], [-0.9], [-50]])
     np.testing.assert_array_equal(stored(places), run.reward(places))
+    assert stored.g.outlook is not None
     assert stored(places[0]) > stored(places[1]) + 0.5
 
 

@@ -11,7 +11,7 @@ from psistar.app.report.plots import EXPERT, LEARNER, MUTED, Picture, as_source,
 from psistar.app.report.runs import Record
 from psistar.app.runs.loading import stored_reward
 from psistar.deep.core.arrays import split_columns
-from psistar.deep.rewards.bounded import BoundedRatio
+from psistar.deep.rewards.bounded import BoundedReward
 from psistar.deep.rewards.saved import LearnedReward
 from psistar.demos import Demos, leaves
 from psistar.demos.columns import spread_rows
@@ -47,7 +47,7 @@ def _view(reward: LearnedReward, demos: Demos) -> RewardView:
 
     most = max(50, min(MAX_ROWS, MAX_VALUES // len(reward.normalizer.mean)))
     shown, names, widths = inputs(spread_rows(len(demos), most)), *_parts(reward, demos)
-    support = reward.g.support if isinstance(reward.g, BoundedRatio) else None
+    support = reward.g.support if isinstance(reward.g, BoundedReward) else None
     known = np.concatenate([shown, support.anchors]) if support else shown
     effects = influences(reward, known, widths)
     shares = sorted(

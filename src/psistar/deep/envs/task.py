@@ -27,8 +27,8 @@ from psistar.errors import InputError, PsistarError, TrainingError
 
 EnvLike = str | Callable[..., gym.Env | VectorEnv] | gym.Env | VectorEnv
 
-SLOW_STEP = 0.001
-"""Seconds. Faster steps cost about as much as learning from them, which has a core of its own."""
+SLOW_STEP = 0.0002
+"""Seconds. With faster steps, starting a worker and talking to it cost more than it saves."""
 TRIAL_STEPS = 3
 STARTS = 12
 MAX_WORKERS = 8

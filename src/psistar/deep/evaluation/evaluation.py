@@ -9,7 +9,6 @@ import numpy as np
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.episodes import Episode, success_rate
 from psistar.deep.evaluation.distance import CLOSE, HOPELESS, POOR, OccupancyDistance
-from psistar.demos import End
 from psistar.demos.arrays import count
 from psistar.demos.columns import spread_rows
 from psistar.demos.goal import Goal
@@ -69,7 +68,7 @@ class Evaluator:
         if self.goal and demos and (episodes := demos.episodes):
             self.horizon = min(problem.limit, PATIENCE * int(episodes.steps.max()))
             self.doubts_goal = len(episodes) < ENOUGH_EPISODES
-            self._terminates = bool((episodes.ends == End.TERMINATED).mean() > 0.5)
+            self._terminates = episodes.mostly_terminated
             self._seen_to_terminate = bool(problem.endings and problem.endings.terminates_there)
             sample = demos.each_episode(spread_rows(len(episodes), 64))
             shares = [at / count(seen) for seen, taken in sample if (at := self.goal.arrival(seen, taken))]

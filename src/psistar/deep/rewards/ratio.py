@@ -7,12 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from psistar.deep.core.arrays import Array, Metrics, namespace
+from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, polyak, scan
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.rewards.adversary import Adversary, Game, Reward
 from psistar.deep.rewards.airl import AIRL
-from psistar.deep.rewards.bounded import BoundedRatio, absorbing_reward
+from psistar.deep.rewards.bounded import Bounded, BoundedReward, absorbing_reward, inputs_of
+from psistar.deep.rewards.outlook import Moves
 
 AVERAGING = 0.002
 """The kept network is a moving average over about 500 updates, since the latest answers one learner only."""
@@ -20,17 +21,13 @@ STEADYING = 0.1
 """The bounds are a moving average too, since each round has only a batch to go by."""
 
 
-def inputs_of(batch: Batch, uses_actions: bool) -> Array:
-    return namespace(batch.state).concat([batch.state, batch.action], axis=1) if uses_actions else batch.state
-
-
 class RatioState(NamedTuple):
     scorer: Optimized[Any]
     averaged: Any
     bounds: tuple[Array, Array]
     """`low` and `top`, for the latest network."""
-    past: Array
-    """A sample of the inputs that earlier beginners visited."""
+    past: Moves
+    """A sample of those of earlier beginners."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ class Paying(Adversary[Any]):
     def update(self, state: Any, key: jax.Array, game: Game, expert: Buffer, learner: Buffer) -> Any:
         return state, {}
 
-    def reward(self, state: BoundedRatio, batch: Batch) -> Reward:
+    def reward(self, state: BoundedReward, batch: Batch) -> Reward:
         g = state(inputs_of(batch, self.uses_actions))[:, 0]
         return Reward(g, absorbing_reward(g, self.ending))
 
@@ -68,7 +65,7 @@ class Learning(Paying):
         self, state: RatioState, key: jax.Array, game: Game, expert: Buffer, learner: Buffer
     ) -> tuple[RatioState, Metrics]:
         settings, size = self.settings, self.settings.batch_size
-        past = size // 2 if len(state.past) else 0
+        past = size // 2 if len(state.past.before) else 0
 
         def sides(keys: jax.Array) -> list[Array]:
             shown, own = (
@@ -77,7 +74,7 @@ class Learning(Paying):
             )
             return [
                 shown,
-                jnp.concat([own, jax.random.choice(keys[2], state.past, (past,))]) if past else own,
+                jnp.concat([own, jax.random.choice(keys[2], state.past.before, (past,))]) if past else own,
             ]
 
         def step(networks: tuple[Optimized[Any], Any], keys: jax.Array) -> tuple[Any, Metrics]:
@@ -86,10 +83,10 @@ class Learning(Paying):
 
         keys = jax.random.split(key, (max(1, game.round_steps // settings.update_every), 4))
         (scorer, averaged), metrics = scan(step, (state.scorer, state.averaged), keys)
-        g = BoundedRatio.of(scorer.model, *sides(keys[0]))
+        g = Bounded.of(scorer.model, *sides(keys[0]))
         return RatioState(
             scorer, averaged, polyak(state.bounds, (g.low, g.top), STEADYING), state.past
         ), metrics
 
     def reward(self, state: Any, batch: Batch) -> Reward:
-        return super().reward(BoundedRatio(state.scorer.model, *state.bounds), batch)
+        return super().reward(BoundedReward(Bounded(state.scorer.model, *state.bounds)), batch)

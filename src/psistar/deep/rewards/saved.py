@@ -16,7 +16,7 @@ from psistar.deep.policies.normalizer import ObservationNormalizer
 from psistar.deep.policies.policy import as_batch
 from psistar.deep.policies.scaling import fit_action_scaler
 from psistar.deep.policies.serialization import describe, scales_of
-from psistar.deep.rewards.bounded import BoundedRatio, Support, absorbing_reward
+from psistar.deep.rewards.bounded import Bounded, BoundedReward, Support, absorbing_reward
 from psistar.errors import InputError
 
 Check = Literal["passed", "failed", "unchecked"]
@@ -24,7 +24,7 @@ Check = Literal["passed", "failed", "unchecked"]
 
 class LearnedReward(Module):
     g: Any
-    """A `BoundedRatio`, or the network of AIRL's own game."""
+    """A `BoundedReward`, or the network of AIRL's own game."""
     normalizer: ObservationNormalizer
     actions: ActionScaler
     offset: Array
@@ -53,7 +53,11 @@ class LearnedReward(Module):
         )
         unset, failure = np.zeros(()), snapshot.arrays.get("failure")
         check = snapshot.facts.get("check", "unchecked")
-        g = BoundedRatio(g, unset, unset, Support(unset, unset)) if snapshot.part("g.support") else g
+        if snapshot.part("g.support"):
+            part = Bounded(g, unset, unset)
+            g = BoundedReward(
+                part, Support(unset, unset), part if snapshot.part("g.outlook") else None, unset
+            )
         blank = cls(g, normalizer, actions, unset, unset, unset, uses_actions, design, failure, check)
         return with_arrays(blank, snapshot.arrays)
 
@@ -81,7 +85,7 @@ class LearnedReward(Module):
 
     def after_termination(self, rewards: Array) -> Array:
         """What each step in the absorbing state pays, from the reward of the step that terminates."""
-        bounded = isinstance(self.g, BoundedRatio)
+        bounded = isinstance(self.g, BoundedReward)
         return absorbing_reward(rewards, self.absorbing) if bounded else self.absorbing + 0 * rewards
 
     def wrap(self, env: gym.Env, discount: float | None = None) -> gym.Env:

@@ -11,20 +11,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from psistar.deep.core.arrays import to_numpy
+from psistar.deep.core.arrays import Array, to_numpy
 from psistar.deep.core.snapshot import Snapshot, with_arrays
+from psistar.deep.data.buffer import Buffer
 from psistar.deep.data.problem import Problem
 from psistar.deep.evaluation.distance import CLOSE
 from psistar.deep.evaluation.evaluation import Evaluation
 from psistar.deep.evaluation.stopping import Clock, Stopping
 from psistar.deep.learners.sac import SAC
 from psistar.deep.rewards.airl import AIRL
-from psistar.deep.rewards.bounded import ARRIVAL, FLOOR, MAX_ROWS, BoundedRatio, Support
-from psistar.deep.rewards.ratio import Learning, Paying, RatioState, inputs_of
+from psistar.deep.rewards.bounded import ARRIVAL, FLOOR, MAX_ROWS, Bounded, BoundedReward, Support, inputs_of
+from psistar.deep.rewards.outlook import SPAN, Moves, fit_outlook
+from psistar.deep.rewards.ratio import Learning, Paying, RatioState
 from psistar.deep.rewards.saved import Check, LearnedReward
 from psistar.deep.training.method import NO_LIMIT
 from psistar.deep.training.spec import RunSpec
-from psistar.demos import End
 from psistar.demos.columns import spread_rows
 
 type Beginner = Any
@@ -65,17 +66,22 @@ class Beginners:
             problem.demos if self._airl.action_reward else dataclasses.replace(problem.demos, actions=None)
         )
         self._problem = dataclasses.replace(problem, demos=demos, successors=False, steps=0)
-        episodes = demos.episodes
-        arrives = episodes is not None and (episodes.ends == End.TERMINATED).mean() > 0.5
+        arrives = demos.episodes and demos.episodes.mostly_terminated
         self._absorbing = ARRIVAL if arrives or not problem.ending_rate_known else FLOOR
         self._most_rows = max(1, MAX_VALUES // len(problem.normalizer.mean))
-        shown = self._problem.expert.spread(min(MAX_ROWS // 4, self._most_rows))
-        self._shown = inputs_of(shown, self._airl.action_reward)
+        rows = spread_rows(len(demos), min(MAX_ROWS, self._most_rows))
+        timed = demos.timed
+        later = np.minimum(rows + SPAN, np.repeat(timed.last_rows, timed.rows)[rows]) if timed else rows
+        self._goal = problem.goal if problem.goal and problem.goal.ends else None
+        self._shown = self._moves(self._problem.expert, rows, later, 0)
         layout = (*problem.normalizer.layout, (problem.actions.spec.width * self._airl.action_reward,))
-        network = self._airl.architecture.build(np.random.default_rng([spec.seed, 8]), layout, 1)
-        bounds = np.array(-1, np.float32), np.array(1, np.float32)
-        self._state = RatioState(self._airl.start(network).scorer, network, bounds, self._shown[:0])
-        self._latest = self._best = self._finished(self._state._replace(past=self._shown), self._shown[:0])
+        self._network = self._airl.architecture.build(np.random.default_rng([spec.seed, 8]), layout, 1)
+        bounds, none = (np.array(-1, np.float32), np.array(1, np.float32)), self._shown.at(slice(0))
+        self._state = RatioState(self._airl.start(self._network).scorer, self._network, bounds, none)
+        blank = Bounded(self._network, *bounds)
+        self._latest = self._best = self._as_reward(
+            BoundedReward(blank, Support(*bounds), blank if self._goal else None, bounds[1]), none.before
+        )
         self.current: Beginner | None = None
 
     @staticmethod
@@ -149,24 +155,39 @@ class Beginners:
         buffer, state = to_numpy((loop.buffer, self._state if self.checking else loop.state.adversary))
         rng, rows = np.random.default_rng([self._spec.seed, 10]), min(PAST_ROWS, self._most_rows)
         held = min(int(buffer.written), buffer.capacity)
-        visited = buffer.at(rng.integers(held, size=rows), rng.integers(buffer.envs, size=rows))
-        past = np.concatenate([state.past, inputs_of(visited, self._airl.action_reward)])
-        self._state = state._replace(past=past[spread_rows(len(past), self._most_rows)])
+        time = last = buffer.written - 1 - rng.integers(held, size=rows)
+        env = rng.integers(buffer.envs, size=rows)
+        for _ in range(SPAN):
+            last = last + buffer.goes_on(last, env)
+        past = state.past.joined(self._moves(buffer, time, last, env))
+        self._state = state._replace(past=past.at(spread_rows(len(past.before), self._most_rows)))
         if not self.checking:
-            length = 1 + np.r_[buffer.rows.first[1:held, 0], True].argmax()
-            first = inputs_of(buffer.at(np.arange(min(length, self._most_rows)), 0), self._airl.action_reward)
-            self._latest = self._finished(self._state, first)
+            self._latest = self._finished(self._state, buffer)
         self.standing, self.current = standing._replace(turns=standing.turns + 1, steps=self.steps), None
         return True
 
-    def _finished(self, state: RatioState, failure: np.ndarray) -> LearnedReward:
-        visited, airl, problem = state.past[spread_rows(len(state.past), MAX_ROWS)], self._airl, self._problem
-        support = Support.of(np.concatenate([self._shown, visited]))
-        g = BoundedRatio.of(state.averaged, self._shown, visited, support)
+    def _moves(self, buffer: Buffer, time: Array, later: Array, env: Array) -> Moves:
+        batches = buffer.at(time, env), buffer.at(later, env)
+        return Moves.of(*batches, self._airl.action_reward, self._goal, self._absorbing)
+
+    def _finished(self, state: RatioState, buffer: Buffer) -> LearnedReward:
+        """`buffer` is that of the beginner which it was fitted against."""
+        shown, visited = self._shown.before, state.past.before[spread_rows(len(state.past.before), MAX_ROWS)]
+        sides, seed = (self._shown, state.past), self._spec.seed
+        outlook = fit_outlook(self._network, *sides, self._absorbing, seed) if self._goal else None
+        # The ratio keeps a learner to the expert's way, and may trap it, so each failure halves its say.
+        weight = np.array(0.5 ** (1 + self.standing.turns // 2), np.float32)
+        ratio, support = Bounded.of(state.averaged, shown, visited), Support.of(np.r_[shown, visited])
+        g = BoundedReward(ratio, support, outlook, weight)
+        length = 1 + np.r_[buffer.rows.first[1 : buffer.written, 0], True].argmax()
+        first = buffer.at(np.arange(min(length, self._most_rows)), 0)
+        return self._as_reward(g, inputs_of(first, self._airl.action_reward))
+
+    def _as_reward(self, g: BoundedReward, failure: np.ndarray) -> LearnedReward:
+        airl, scales = self._airl, (self._problem.normalizer, self._problem.actions)
         offset, ending, discount = (
             np.array(x, np.float32) for x in (0, self._absorbing, self._spec.learner.discount)
         )
-        scales = problem.normalizer, problem.actions
         return LearnedReward(
             g, *scales, offset, ending, discount, airl.action_reward, airl.architecture, failure
         )
