@@ -27,6 +27,7 @@ from psistar.deep.rewards.saved import Check, LearnedReward
 from psistar.deep.training.method import NO_LIMIT
 from psistar.deep.training.spec import RunSpec
 from psistar.demos.columns import spread_rows
+from psistar.demos.goal import EDGE
 
 type Beginner = Any
 """A `Training`, as is the run that it is a part of."""
@@ -39,6 +40,9 @@ CEILINGS = 200_000, 400_000
 FEWEST_STEPS = 10_000
 STOPPING = Stopping(matched=CLOSE / 2, min_patience=6, max_patience=20)
 PAST_ROWS, MAX_VALUES = 20_000, 4_000_000
+RATIO_WEIGHT = 2 / 3
+"""Times the share of the expert's steps that are on the way to a goal, since the ratio's part is to keep a
+learner to that way. It may also trap it there, so each failure halves it."""
 
 
 class Standing(NamedTuple):
@@ -73,6 +77,8 @@ class Beginners:
         timed = demos.timed
         later = np.minimum(rows + SPAN, np.repeat(timed.last_rows, timed.rows)[rows]) if timed else rows
         self._goal = problem.goal if problem.goal and problem.goal.ends else None
+        seen = self._problem.expert.at(rows, 0).rows.observation
+        self._weight = RATIO_WEIGHT * (self._goal.closeness(seen) < EDGE).mean() if self._goal else 1.0
         self._shown = self._moves(self._problem.expert, rows, later, 0)
         layout = (*problem.normalizer.layout, (problem.actions.spec.width * self._airl.action_reward,))
         self._network = self._airl.architecture.build(np.random.default_rng([spec.seed, 8]), layout, 1)
@@ -175,8 +181,7 @@ class Beginners:
         shown, visited = self._shown.before, state.past.before[spread_rows(len(state.past.before), MAX_ROWS)]
         sides, seed = (self._shown, state.past), self._spec.seed
         outlook = fit_outlook(self._network, *sides, self._absorbing, seed) if self._goal else None
-        # The ratio keeps a learner to the expert's way, and may trap it, so each failure halves its say.
-        weight = np.array(0.5 ** (1 + self.standing.turns // 2), np.float32)
+        weight = np.array(self._weight / 2 ** (self.standing.turns // 2), np.float32)
         ratio, support = Bounded.of(state.averaged, shown, visited), Support.of(np.r_[shown, visited])
         g = BoundedReward(ratio, support, outlook, weight)
         length = 1 + np.r_[buffer.rows.first[1 : buffer.written, 0], True].argmax()
