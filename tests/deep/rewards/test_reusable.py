@@ -150,5 +150,7 @@ def test_influence_goes_to_the_columns_that_the_reward_depends_on():
 def test_the_report_shows_what_the_reward_cares_about(run, tmp_path):
     page = ps.report(run, tmp_path / "page.html", animation=False).read_text()
     assert "It passed its check" in page
+    assert "was not run" not in page
+    assert "Never trained" not in page
     assert "beginner&#39;s first episode" in page
     assert "Over the states" not in page  # which takes two columns

@@ -56,6 +56,8 @@ def read_health(runs: Sequence[Record]) -> Reading:
             if runs[0].outcome.stopped == "matched"
             else "The run got no further"
         )
+        if runs[0].outcome.reward_check in ("passed", "failed"):
+            return Reading("plain", "Not for the policy", f"{why}, so only the reward's was trained.")
         return Reading("plain", "Never trained", f"{why}, so there was no adversarial round.")
     return Reading("plain", "No discriminator", NO_DISCRIMINATOR.get(method, "This method logs none."))
 

@@ -165,6 +165,8 @@ def _gain(training: Training, found: Evaluation) -> str:
         return ""
     name = "DAgger" if name == "dagger" else name.upper() if name.islower() else name
     if training.best.steps == clone.steps:
+        if training.beginners:  # who ran for the reward, whatever the policy needed
+            return "The saved policy is the clone."
         lack = "added nothing" if training.algorithm.steps else "was not run, and so added nothing"
         return f"{name} {lack}: the saved policy is the clone."
     was = f"was at a distance of {clone.distance:.3f}"
