@@ -40,8 +40,6 @@ def test_the_outlook_rises_all_the_way_to_the_goal_though_most_moves_lead_away(m
     way, wandering = np.minimum(np.linspace(-2, 4, 150), 2), rng.uniform(-2, 1.5, 1000)
     network = Architecture((32, 32), "relu").build(rng, ((1,),), 1)
     sides = moves(way, np.minimum(way + 0.2, 2)), moves(wandering, np.maximum(wandering - 0.1, -2))
-    values = fit_outlook(network, *sides, FLOOR, seed=0)(np.float32([[-1.5], [-0.5], [0.5], [1.5], [2]]))[
-        :, 0
-    ]
+    values = fit_outlook(network, *sides, seed=0)(np.float32([[-1.5], [-0.5], [0.5], [1.5], [2]]))[:, 0]
     assert np.diff(values).min() > 0.05
     assert values[-1] == pytest.approx(1)

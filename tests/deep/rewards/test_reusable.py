@@ -69,6 +69,7 @@ def test_a_run_checks_its_reward_on_a_beginner_and_counts_those_steps(run):
     places = np.float32([[0.8], [-0.9], [-50]])
     np.testing.assert_array_equal(stored(places), run.reward(places))
     assert stored.g.outlook is not None
+    assert 0.4 < stored.g.weight <= beginners.RATIO_WEIGHT  # nearly every step is on the way
     assert stored(places[0]) > stored(places[1]) + 0.5
 
 
@@ -154,3 +155,49 @@ def test_the_report_shows_what_the_reward_cares_about(run, tmp_path):
     assert "Never trained" not in page
     assert "beginner&#39;s first episode" in page
     assert "Over the states" not in page  # which takes two columns
+
+
+def beginners_of(path, offset=0.0, release=None, limit=100, **options):
+    """For episodes that follow `path` in a task that never terminates."""
+    rng, steps = np.random.default_rng(0), len(path)
+    grips = np.where(np.arange(steps) == release, 1.0, -1.0)[:, None]
+    episodes = [(offset + (path * rng.uniform(0.5, 1))[:, None], grips) for _ in range(10)]
+
+    class Still(gym.Env):
+        observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float64)
+        action_space = gym.spaces.Box(-1, 1, (1,))
+
+        def reset(self, seed=None, options=None):
+            return np.array([offset + 1]), {}
+
+        def step(self, action):
+            return np.array([offset + 1]), 0.0, False, False, {}
+
+    demos = ps.Demos.from_episodes(episodes)
+    return ps.prepare(
+        demos, lambda: gym.wrappers.TimeLimit(Still(), limit), method="airl", **options
+    ).beginners
+
+
+APPROACH = np.linspace(1, -1, 100).clip(0)
+
+
+def test_a_crash_is_no_arrival_where_the_expert_stays_at_the_goal_until_the_step_limit():
+    assert [beginners_of(APPROACH, limit=limit)._absorbing for limit in (100, 500)] == [FLOOR, ARRIVAL]
+
+
+def test_thinned_demonstrations_still_show_the_outlook_the_way():
+    moves = beginners_of(APPROACH, stride=5)._shown
+    assert (moves.after < moves.before).mean() > 0.4
+    np.testing.assert_allclose(moves.weight, outlook.DISCOUNT**5)
+
+
+def test_the_outlook_is_paid_the_same_far_from_the_origin():
+    near, far = (beginners_of(APPROACH, offset)._shown.paid for offset in (0.0, 5e6 + 0.2))
+    np.testing.assert_allclose(far, near, atol=1e-3)
+
+
+def test_a_goal_with_an_action_judges_a_beginner_who_is_shown_none():
+    turns = beginners_of(APPROACH, release=70)
+    assert turns._beginner(100_000).selector.evaluator.goal.events
+    assert turns._latest.g.outlook is None

@@ -56,7 +56,7 @@ def _view(reward: LearnedReward, demos: Demos) -> RewardView:
 
     episodes = demos.episodes
     pictures = [_courses(reward, inputs(np.arange(min(episodes.rows[0], 2 * most))))] if episodes else []
-    if widths == (1, 1):
+    if widths == (1, 1) and not reward.uses_actions:
         pictures.append(_map(reward, known, shown, names))
     return RewardView(shares[:MAX_COLUMNS], pictures)
 

@@ -175,5 +175,8 @@ class Buffer(eqx.Module):
         if self.sizes and rows.action is not None:
             rows = rows._replace(action=(hot := one_hot(rows.action, self.sizes)), draw=hot)
         next_state = None if rows.next_observation is None else self.normalizer(rows.next_observation)
-        own = rows._replace(observation=self.normalizer.in_own_units(rows.observation))
+        seen, then = (
+            x and self.normalizer.in_own_units(x) for x in (rows.observation, rows.next_observation)
+        )
+        own = rows._replace(observation=seen or {}, next_observation=then)
         return Batch(self.normalizer(rows.observation), rows.action, next_state, rows.terminated, own)

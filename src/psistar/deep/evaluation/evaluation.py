@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -71,7 +72,8 @@ class Evaluator:
             self._terminates = episodes.mostly_terminated
             self._seen_to_terminate = bool(problem.endings and problem.endings.terminates_there)
             sample = demos.each_episode(spread_rows(len(episodes), 64))
-            shares = [at / count(seen) for seen, taken in sample if (at := self.goal.arrival(seen, taken))]
+            shown = replace(self.goal, events=()) if demos.actions is None else self.goal
+            shares = [at / count(seen) for seen, taken in sample if (at := shown.arrival(seen, taken))]
             self._stay = int((1 - np.median(shares or [0])) * np.median(episodes.steps))
             """Steps for which a recording goes on once the goal is reached."""
 

@@ -60,10 +60,10 @@ class Bounded(Module):
     top: Array
 
     @classmethod
-    def of(cls, network: Any, shown: Array, visited: Array) -> Bounded:
+    def of(cls, network: Any, shown: Array, visited: Array, quantile: float = TOP) -> Bounded:
         """From inputs of the expert's, and of beginners'."""
         xp = namespace(shown)
-        top = xp.quantile(network(shown), TOP)
+        top = xp.quantile(network(shown), quantile)
         low = xp.minimum(xp.quantile(network(visited), LOW), top - LEAST_SPAN)
         return cls(network, xp.asarray(low, xp.float32), xp.asarray(top, xp.float32))
 

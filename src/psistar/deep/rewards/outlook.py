@@ -19,7 +19,7 @@ from psistar.deep.core.arrays import Array, to_numpy
 from psistar.deep.core.optimize import Optimized, polyak, scan
 from psistar.deep.data.buffer import Batch
 from psistar.deep.envs.vector import Observations
-from psistar.deep.rewards.bounded import FLOOR, Bounded, absorbing_reward, inputs_of
+from psistar.deep.rewards.bounded import ARRIVAL, FLOOR, TOP, Bounded, absorbing_reward, inputs_of
 from psistar.demos.goal import Goal
 
 SPAN, DISCOUNT, EXPECTILE = 4, 0.98, 0.9
@@ -32,7 +32,7 @@ BATCH_SIZES = 64, 192
 
 
 class Moves(NamedTuple):
-    """Inputs, and those `SPAN` steps on within the episode. The target is `paid` + `weight` · V(after)."""
+    """Inputs, and those some steps on within the episode. The target is `paid` + `weight` · V(after)."""
 
     before: Array
     after: Array
@@ -40,13 +40,21 @@ class Moves(NamedTuple):
     weight: Array
 
     @classmethod
-    def of(cls, before: Batch, after: Batch, uses_actions: bool, goal: Goal | None, ending: float) -> Moves:
+    def of(
+        cls,
+        before: Batch,
+        after: Batch,
+        uses_actions: bool,
+        goal: Goal | None,
+        ending: float,
+        span: int = SPAN,
+    ) -> Moves:
         """`ending` follows the expert's kind of termination, as is any whose next observation is unknown."""
 
         def r(observations: Observations | None) -> np.ndarray:
             return FLOOR * (1 - goal.closeness(observations)) if goal and observations else np.zeros(1)
 
-        later, ends = DISCOUNT**SPAN, after.terminated
+        later, ends = DISCOUNT**span, after.terminated
         last = np.maximum(r(after.rows.observation), r(after.rows.next_observation))
         paid = (1 - later) * r(before.rows.observation) + later * ends * absorbing_reward(last, ending)
         first, second = (inputs_of(each, uses_actions) for each in (before, after))
@@ -64,14 +72,15 @@ def expectile_loss(errors: Array) -> Array:
     return (abs(EXPECTILE - (errors < 0)) * errors**2).mean()
 
 
-def fit_outlook(network: Any, shown: Moves, visited: Moves, ending: float, seed: int) -> Bounded:
+def fit_outlook(network: Any, shown: Moves, visited: Moves, seed: int, on_the_way: float = 0.0) -> Bounded:
+    """It rises over at least the share of the expert's steps that is `on_the_way`."""
     keys = jax.random.split(jax.random.key(seed, impl="philox2x32"), (UPDATES, 2))
-    value = _fitted(network, (shown, visited), np.array(max(0, ending), np.float32), keys)
-    return Bounded.of(to_numpy(value), shown.before, visited.before)
+    value = to_numpy(_fitted(network, (shown, visited), keys))
+    return Bounded.of(value, shown.before, visited.before, max(TOP, on_the_way))
 
 
 @eqx.filter_jit
-def _fitted(network: Any, sides: tuple[Moves, Moves], most: Array, keys: jax.Array) -> Any:
+def _fitted(network: Any, sides: tuple[Moves, Moves], keys: jax.Array) -> Any:
     adam = optax.adam(LEARNING_RATE)
 
     def step(networks: tuple[Optimized[Any], Any], keys: jax.Array) -> tuple[Any, None]:
@@ -80,7 +89,7 @@ def _fitted(network: Any, sides: tuple[Moves, Moves], most: Array, keys: jax.Arr
             for side, size in zip(sides, BATCH_SIZES, strict=True)
         )
         before, after, paid, weight = map(jnp.concat, zip(*drawn, strict=True))
-        target = paid + weight * jnp.minimum(networks[1](after)[:, 0], most)
+        target = paid + weight * jnp.minimum(networks[1](after)[:, 0], ARRIVAL)
         blurred = before + BLUR / math.sqrt(before.shape[1]) * jax.random.normal(keys[1], before.shape)
         value, _ = networks[0].step(adam, lambda v: (expectile_loss(target - v(blurred)[:, 0]), None))
         return (value, polyak(networks[1], value.model, POLYAK)), None

@@ -58,6 +58,18 @@ class Standing(NamedTuple):
     """The verdict on the beginner that did best on a finished reward, which is the one kept."""
 
 
+def _terminates(problem: Problem) -> bool:
+    return bool(problem.demos and problem.demos.episodes and problem.demos.episodes.mostly_terminated)
+
+
+def _may_arrive(problem: Problem) -> bool:
+    """Whether a termination may be the expert's kind of end, and no crash."""
+    episodes = problem.demos and problem.demos.episodes
+    lasts = bool(episodes and np.median(episodes.steps) >= problem.limit)
+    falls = bool(problem.endings and problem.endings.falls)
+    return _terminates(problem) or not (problem.ending_rate_known or lasts or falls)
+
+
 class Beginners:
     """`play` trains them. `reward` is the best so far."""
 
@@ -70,16 +82,20 @@ class Beginners:
             problem.demos if self._airl.action_reward else dataclasses.replace(problem.demos, actions=None)
         )
         self._problem = dataclasses.replace(problem, demos=demos, successors=False, steps=0)
-        arrives = demos.episodes and demos.episodes.mostly_terminated
-        self._absorbing = ARRIVAL if arrives or not problem.ending_rate_known else FLOOR
+        self._absorbing = ARRIVAL if _may_arrive(problem) else FLOOR
         self._most_rows = max(1, MAX_VALUES // len(problem.normalizer.mean))
-        rows = spread_rows(len(demos), min(MAX_ROWS, self._most_rows))
-        timed = demos.timed
-        later = np.minimum(rows + SPAN, np.repeat(timed.last_rows, timed.rows)[rows]) if timed else rows
-        self._goal = problem.goal if problem.goal and problem.goal.ends else None
-        seen = self._problem.expert.at(rows, 0).rows.observation
-        self._weight = RATIO_WEIGHT * (self._goal.closeness(seen) < EDGE).mean() if self._goal else 1.0
-        self._shown = self._moves(self._problem.expert, rows, later, 0)
+        rows = later = spread_rows(len(demos), min(MAX_ROWS, self._most_rows))
+        goal, stride = problem.goal, 1
+        if episodes := demos.episodes:
+            stride = round(episodes.steps.sum() / episodes.rows.sum())
+            last = np.repeat(episodes.last_rows, episodes.rows)[rows]
+            later = np.minimum(rows + math.ceil(SPAN / stride), last)
+        # A state does not tell which events have happened, so an outlook would lead past them.
+        self._goal = goal if goal and episodes and not goal.events else None
+        expert = self._in_full_precision(self._problem.expert)
+        seen = expert.at(rows, 0).rows.observation
+        self._on_the_way = float((self._goal.closeness(seen) < EDGE).mean()) if self._goal else 0.0
+        self._shown = self._moves(expert, rows, later, 0, stride * math.ceil(SPAN / stride))
         layout = (*problem.normalizer.layout, (problem.actions.spec.width * self._airl.action_reward,))
         self._network = self._airl.architecture.build(np.random.default_rng([spec.seed, 8]), layout, 1)
         bounds, none = (np.array(-1, np.float32), np.array(1, np.float32)), self._shown.at(slice(0))
@@ -165,23 +181,31 @@ class Beginners:
         env = rng.integers(buffer.envs, size=rows)
         for _ in range(SPAN):
             last = last + buffer.goes_on(last, env)
-        past = state.past.joined(self._moves(buffer, time, last, env))
+        past = state.past.joined(self._moves(self._in_full_precision(buffer), time, last, env))
         self._state = state._replace(past=past.at(spread_rows(len(past.before), self._most_rows)))
         if not self.checking:
             self._latest = self._finished(self._state, buffer)
         self.standing, self.current = standing._replace(turns=standing.turns + 1, steps=self.steps), None
         return True
 
-    def _moves(self, buffer: Buffer, time: Array, later: Array, env: Array) -> Moves:
+    def _in_full_precision(self, buffer: Buffer) -> Buffer:
+        """A goal may be finer than a large coordinate is in single precision."""
+        normalizer = dataclasses.replace(buffer.normalizer, mean=self._problem.normalizer.mean)
+        return dataclasses.replace(buffer, normalizer=normalizer)
+
+    def _moves(self, buffer: Buffer, time: Array, later: Array, env: Array, span: int = SPAN) -> Moves:
         batches = buffer.at(time, env), buffer.at(later, env)
-        return Moves.of(*batches, self._airl.action_reward, self._goal, self._absorbing)
+        return Moves.of(*batches, self._airl.action_reward, self._goal, self._absorbing, span)
 
     def _finished(self, state: RatioState, buffer: Buffer) -> LearnedReward:
         """`buffer` is that of the beginner which it was fitted against."""
         shown, visited = self._shown.before, state.past.before[spread_rows(len(state.past.before), MAX_ROWS)]
-        sides, seed = (self._shown, state.past), self._spec.seed
-        outlook = fit_outlook(self._network, *sides, self._absorbing, seed) if self._goal else None
-        weight = np.array(self._weight / 2 ** (self.standing.turns // 2), np.float32)
+        outlook, weight = None, np.array(1, np.float32)
+        if self._goal:
+            # Where arriving terminates, that pays for the last of the way.
+            rising = 0.0 if _terminates(self._problem) else self._on_the_way
+            outlook = fit_outlook(self._network, self._shown, state.past, self._spec.seed, rising)
+            weight *= RATIO_WEIGHT * self._on_the_way / 2 ** (self.standing.turns // 2)
         ratio, support = Bounded.of(state.averaged, shown, visited), Support.of(np.r_[shown, visited])
         g = BoundedReward(ratio, support, outlook, weight)
         length = 1 + np.r_[buffer.rows.first[1 : buffer.written, 0], True].argmax()
