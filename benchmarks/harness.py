@@ -17,16 +17,17 @@ import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 import psistar as ps
 from psistar.app.runs.folder import RunFolder
 from psistar.app.sweep.driver import evaluation_of
 from psistar.app.sweep.jobs import Job, carry_out
+from psistar.deep.envs.task import Task
 
 HERE = Path(__file__).parent
 PSISTAR = [sys.executable, "-m", "psistar"]
@@ -99,20 +100,22 @@ def recorded(task: str, episodes: int, sample: bool = False) -> Path:
 
 def own_expert(task: str, flags: str, episodes: int) -> tuple[Path, tuple[float, float]]:
     """Episodes of an agent that `psistar expert` trains, and the returns of random actions and of it."""
-    expert = Trial(f"expert-{task}", f"expert --env {task} {flags}", (0, 1))
+    name = task.replace("/", "-")
+    expert = Trial(f"expert-{name}", f"expert --env {task} {flags}", (0, 1))
     run_all([expert], only="")
-    policy, actions = ps.load_policy(expert.folder.path), gym.make(task).action_space
+    policy, actions = ps.load_policy(expert.folder.path), Task(task).action_space
     actions.seed(0)
-    demos = derived(task, lambda path: ps.save_demos(ps.record(policy, task, episodes), path))
+    demos = derived(name, lambda path: ps.save_demos(ps.record(policy, task, episodes), path))
     return demos, (ps.evaluate(lambda _: actions.sample(), task).mean, expert.result()["score"])
 
 
-def bare_pairs(task: str, stride: int = 20) -> Path:
-    """Observations and actions only, from the first 4 episodes."""
-    data = np.load(whole_episodes(task))
-    rows = slice(0, np.flatnonzero(data["terminals"] | data["timeouts"])[3] + 1, stride)
+def bare_pairs(source: Path, seed: int, stride: int = 20) -> Path:
+    """Observations and actions only, from the first 4 episodes. Each seed has offsets of its own."""
+    data, rng = np.load(source), np.random.default_rng(seed)
+    ends = np.flatnonzero(data["terminals"] | data["timeouts"])[:4] + 1
+    rows = np.concatenate([np.arange(a + rng.integers(stride), b, stride) for a, b in pairwise([0, *ends])])
     columns = {key: data[key][rows] for key in ("observations", "actions")}
-    return derived(f"{task}-pairs-{stride}", lambda path: np.savez(path, **columns))
+    return derived(f"{source.stem}-pairs-{stride}-{seed}", lambda path: np.savez(path, **columns))
 
 
 def without_actions(source: Path) -> Path:

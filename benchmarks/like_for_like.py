@@ -34,7 +34,10 @@ def gail_steps_per_second(workers: int) -> dict[str, float]:
     """Evaluations are left out, as the peer's scoring is."""
     began = time.monotonic()
     parts = {"method": THEIR_DISCRIMINATOR, "learner": THEIR_PPO, "cloning": False}
-    algorithm, ends = ps.prepare(bare_pairs(TASK), TASK, workers=workers, **parts).algorithm, []
+    algorithm, ends = (
+        ps.prepare(bare_pairs(whole_episodes(TASK), 0), TASK, workers=workers, **parts).algorithm,
+        [],
+    )
     for _ in range(ROUNDS):
         algorithm.iterate()
         ends.append(time.monotonic())

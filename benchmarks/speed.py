@@ -4,8 +4,19 @@ import statistics
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from harness import Result, Trial, bare_pairs, listed, options, print_table, references, remembered, run_all
-from no_flags import from_pairs
+from gaits import trials
+from harness import (
+    Result,
+    Trial,
+    bare_pairs,
+    listed,
+    options,
+    print_table,
+    references,
+    remembered,
+    run_all,
+    whole_episodes,
+)
 from peers import run_peer
 
 TASKS = ("Hopper-v5", "HalfCheetah-v5")
@@ -15,7 +26,13 @@ EXPERT = 0.9
 
 def peer_gail(task: str) -> Result:
     """imitation's Gymnasium has only the v4 tasks, whose dynamics are the same."""
-    arguments = task.replace("v5", "v4"), bare_pairs(task), 0, PEER_SECONDS, *references(task)
+    arguments = (
+        task.replace("v5", "v4"),
+        bare_pairs(whole_episodes(task), 0),
+        0,
+        PEER_SECONDS,
+        *references(task),
+    )
     return remembered(
         f"peer-{task}", lambda: run_peer("imitation", options().peers, "imitation_gail.py", *arguments)
     )
@@ -59,7 +76,7 @@ def plot(ours: dict[str, list[Trial]], peers: dict[str, list[Result]], path: Pat
 
 
 def main() -> None:
-    ours = {task: from_pairs(task) for task in TASKS}
+    ours = {task: trials("pairs", task)[:5] for task in TASKS}
     peers = {task: peer_gail(task)["curve"] for task in TASKS}
     run_all(trial for trials in ours.values() for trial in trials)
     header = ["Task", "imitation", "psistar's scores", "Its seconds", "Ratio at the median"]

@@ -101,7 +101,9 @@ def commands(scratch: Path) -> None:
 
 
 def help_and_action(scratch: Path) -> list[list[str]]:
-    run = ps.imitate(bare_pairs("Hopper-v5"), "Hopper-v5", steps=100, out=scratch / "action")
+    run = ps.imitate(
+        bare_pairs(whole_episodes("Hopper-v5"), 0), "Hopper-v5", steps=100, out=scratch / "action"
+    )
     policy, observation = ps.load_policy(run.path), np.zeros(11)
     first, later = (timeit.timeit(lambda: policy(observation), number=n) / n * 1e6 for n in (1, 20_000))
     return [
@@ -141,7 +143,9 @@ def long_run(scratch: Path) -> list[list[str]]:
             return answer
 
     began = time.monotonic()
-    training = ps.prepare(bare_pairs("Hopper-v5"), lambda: Timed(gym.make("Hopper-v5")), steps=250_000)
+    training = ps.prepare(
+        bare_pairs(whole_episodes("Hopper-v5"), 0), lambda: Timed(gym.make("Hopper-v5")), steps=250_000
+    )
     with contextlib.closing(training.problem.task):
         for progress in training:
             pages = int(Path("/proc/self/statm").read_text().split()[1])

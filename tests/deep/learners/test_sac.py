@@ -61,7 +61,7 @@ def loss_of(monkeypatch):
     """The loss that one of SAC's steps would descend, on the given rows of a buffer."""
     monkeypatch.setattr(jax.random, "normal", lambda key, shape: jnp.ones(shape))
 
-    def measure(step, actor, live, targets, buffer, rows, given):
+    def measure(step, actor, live, targets, buffer, rows, *given):
         seen = []
 
         def only_look(trained, optimiser, loss):
@@ -70,7 +70,7 @@ def loss_of(monkeypatch):
 
         monkeypatch.setattr(Optimized, "step", only_look)
         monkeypatch.setattr(Buffer, "places", lambda *_: (jnp.array(rows), jnp.zeros(len(rows), int)))
-        step(State(Optimized(actor, None), Optimized(live, None), targets, 0.0), [None] * 3, buffer, given)
+        step(State(Optimized(actor, None), Optimized(live, None), targets, 0.0), [None] * 3, buffer, *given)
         return float(seen[0])
 
     return measure
@@ -90,7 +90,9 @@ def critic_loss(loss_of):
             rewards=np.float32([[1], [4], [8], [16]]),
             successors=states(1, 2, 3, 4),
         )
-        return loss_of(SAC._critic_step, gaussian, live, CROSSING, buffer, [0], lambda b: b.rows.task_reward)
+        return loss_of(
+            SAC._critic_step, gaussian, live, CROSSING, buffer, [0], lambda b: b.rows.task_reward, None
+        )
 
     return measure
 
@@ -127,7 +129,7 @@ def test_each_critic_is_regressed_on_the_target_at_the_first_step(critic_loss):
 def test_the_actor_loss_matches_a_worked_example(loss_of, cloning_loss, most_std, expected):
     step = dataclasses.replace(SAC, most_std=most_std)._actor_step
     buffer = make_buffer(states(2, 3), np.zeros((2, 1, 1)), successors=states(0, 0))
-    found = loss_of(step, gaussian, CROSSING, ZERO, buffer, [0, 1], lambda actor, key: cloning_loss)
+    found = loss_of(step, gaussian, CROSSING, ZERO, buffer, [0, 1], None, lambda actor, key: cloning_loss)
     assert found == pytest.approx(expected, rel=1e-5)
 
 
@@ -138,5 +140,39 @@ def test_the_actor_loss_over_choices_is_an_exact_expectation(loss_of):
 
     live = Critics(tuple(linear(np.zeros((2, 3)), bias) for bias in ([1, 8, 0], [2, 0, 4])), discrete=True)
     buffer = make_buffer(states(2, 3), np.zeros((2, 1, 2)))
-    found = loss_of(SAC._actor_step, actor, live, None, buffer, [0, 1], lambda actor, key: 0.0)
+    found = loss_of(SAC._actor_step, actor, live, None, buffer, [0, 1], None, lambda actor, key: 0.0)
     assert found == pytest.approx(-4.12467, rel=1e-5)  # −(3 + 2 · 0.56234)
+
+
+def test_an_experts_pair_is_worth_its_reward_and_the_mean_value_of_the_experts_states(loss_of):
+    sac = dataclasses.replace(SAC, batch_size=3, expert_share=0.7)
+    own = make_buffer(states(0), np.zeros((1, 1, 1)), np.ones((1, 1), bool), rewards=np.float32([[6]]))
+    shown = make_buffer(
+        states(2, 3), np.zeros((2, 1, 1)), np.zeros((2, 1), bool), rewards=np.float32([[1], [4]])
+    )
+    loss = loss_of(
+        sac._critic_step,
+        gaussian,
+        ZERO,
+        CROSSING,
+        own,
+        [0],
+        lambda b: b.rows.task_reward,
+        lambda *_: shown.all(),
+    )
+    assert loss == pytest.approx(np.mean(np.square([6, 1 + 18.45158 / 2, 4 + 18.45158 / 2])), rel=1e-5)
+
+
+def test_the_actor_is_paid_the_reward_of_the_action_that_it_would_take(loss_of):
+    buffer = make_buffer(states(2, 3), np.zeros((2, 1, 1)), np.ones((2, 1), bool))
+    given = (
+        gaussian,
+        CROSSING,
+        ZERO,
+        buffer,
+        [0, 1],
+        lambda b: b.action[:, 0] + 99 * b.terminated,
+        lambda *_: 0.0,
+    )
+    plain, paid = (loss_of(dataclasses.replace(SAC, reward_gradient=w)._actor_step, *given) for w in (0, 2))
+    assert plain - paid == pytest.approx(2 * 0.75, rel=1e-4)

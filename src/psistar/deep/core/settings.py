@@ -26,15 +26,21 @@ BelowOne = Annotated[float, Range(lambda x: 0 <= x < 1, "at least 0 and below 1"
 Fraction = Annotated[float, Range(lambda x: 0 <= x <= 1, "between 0 and 1")]
 
 
-class Auto(float):
+class Auto:
     """A default that a run may replace. Until then it is a number, so unresolved settings work too."""
 
     def __repr__(self) -> str:
-        return f"auto({float(self):g})"
+        return f"auto({self:g})"
+
+
+class _AutoReal(Auto, float): ...
+
+
+class _AutoCount(Auto, int): ...
 
 
 def auto[Value](usual: Value) -> Value:
-    return cast(Value, Auto(cast(float, usual)))
+    return cast(Value, _AutoCount(usual) if isinstance(usual, int) else _AutoReal(cast(float, usual)))
 
 
 class Context(NamedTuple):
@@ -50,6 +56,11 @@ class Context(NamedTuple):
     """Whether the policy starts as a clone."""
     task_reward: bool = False
     """Whether the reward is the task's own, whose scale is unknown."""
+    steady: bool = False
+    """Whether GAIL alone pays for continuous behaviour that goes on and on, such as a gait."""
+    shows_actions: bool = True
+    cheap_steps: bool = False
+    """Whether PPO has a compiled sampler, so that its updates cost more than its steps."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,9 +77,8 @@ class Settings:
 
     def resolved(self, context: Context) -> Self:
         """These settings as a run uses and records them, with no `auto` left."""
-        return self.filled(
-            **{name: float(value) for name, value in vars(self).items() if isinstance(value, Auto)}
-        )
+        usual: dict[str, Any] = {name: value for name, value in vars(self).items() if isinstance(value, Auto)}
+        return self.filled(**{name: float(value) for name, value in usual.items()})
 
     def filled(self, **defaults: Any) -> Self:
         """With these values wherever a setting is still `auto`."""

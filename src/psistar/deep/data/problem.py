@@ -77,6 +77,16 @@ class Problem:
         return self.goal is None and bool(marked or (self.endings and self.endings.falls))
 
     @property
+    def terminates(self) -> bool:
+        """Whether most demonstrations do."""
+        return bool(self.demos and self.demos.episodes and self.demos.episodes.mostly_terminated)
+
+    @property
+    def steady(self) -> bool:
+        """Whether the expert, for all that is known, heads for no end."""
+        return not (self.goal or self.terminates)
+
+    @property
     def constant_columns(self) -> np.ndarray:
         """Those of a state that never vary in the demonstrations. Images have no columns, and give none."""
         specs, seen = self.normalizer.specs, self.expert.rows.observation

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from psistar.deep.core.arrays import single_precision
+from psistar.deep.envs.compiled import CompiledEnvs, Traced
 from psistar.deep.envs.controllers import as_stored
 from psistar.deep.envs.vector import Envs, Observations
 from psistar.demos import Demos
@@ -16,6 +17,8 @@ from psistar.demos.guards import registered
 
 MAX_FRAMES = 200
 """Of an episode that is only judged."""
+STRETCH = 100
+"""Steps of a compiled loop between two looks at whether all its episodes are over."""
 
 
 class Episode(NamedTuple):
@@ -66,12 +69,29 @@ def play(
                 _thin_frames(rows, images, stride)
             lengths += playing
             playing &= ~step.ended
-        *columns, terminated, success = jax.tree.map(lambda *column: np.stack(column), *rows)
-        for env, length in enumerate(lengths[: len(wave)]):
-            own = jax.tree.map(lambda column: column[:length, env], columns)  # noqa: B023
-            marks = success[:length, env]
-            succeeded = None if np.isnan(marks).all() else bool((marks == 1).any())
-            episodes.append(Episode._make((*own, bool(terminated[length - 1, env]), succeeded)))
+        episodes += _episodes(jax.tree.map(lambda *column: np.stack(column), *rows), lengths[: len(wave)])
+    return episodes
+
+
+def play_compiled(act: Traced, envs: CompiledEnvs, seeds: Sequence[int]) -> list[Episode]:
+    """One wave, up to the environments' limit."""
+    envs.reset(seeds)
+    rows, lengths, over = [], np.zeros(envs.count, int), 0
+    while over < len(seeds):
+        before, actions, _, step = envs.unroll(act, STRETCH)
+        rows.append((before, actions, step.observation, step.reward, step.terminated, step.success))
+        lengths, over = lengths + step.real.sum(axis=0), over + step.ended.sum()
+    return _episodes(jax.tree.map(lambda *column: np.concatenate(column), *rows), lengths[: len(seeds)])
+
+
+def _episodes(rows: Any, lengths: np.ndarray) -> list[Episode]:
+    """From columns of shape (time, env, ...)."""
+    (*columns, terminated, success), episodes = rows, []
+    for env, length in enumerate(lengths):
+        own = jax.tree.map(lambda column: column[:length, env], columns)  # noqa: B023
+        marks = success[:length, env]
+        succeeded = None if np.isnan(marks).all() else bool((marks == 1).any())
+        episodes.append(Episode._make((*own, bool(terminated[length - 1, env]), succeeded)))
     return episodes
 
 

@@ -16,7 +16,9 @@ from gymnasium.vector import VectorEnv
 
 from psistar.deep.core.usercode import import_module
 from psistar.deep.envs.autoreset import VectorEnvs
+from psistar.deep.envs.compiled import CompiledEnvs
 from psistar.deep.envs.guard import calling_the_task
+from psistar.deep.envs.jax_tasks import ADAPTERS, JaxEnv, make_jax_task
 from psistar.deep.envs.masks import MASK, allowed, mask_of
 from psistar.deep.envs.pool import EnvPool, checked_reset
 from psistar.deep.envs.vector import Envs, ListEnvs, Observations
@@ -38,6 +40,8 @@ class Task:
     """An id, `module:Task-v0`, a factory (or its `module:function`), an env, or a vector env."""
 
     playable = True
+    device: Any = None
+    """Where a task that is written in JAX is stepped."""
 
     def __init__(self, env: EnvLike, kwargs: Mapping[str, Any] | None = None) -> None:
         self.kwargs = dict(kwargs or {})
@@ -46,6 +50,8 @@ class Task:
         self._made: list[Any] = []
         first = self.make()
         self._spare = [first]
+        self.simulator = first.simulator if isinstance(first, JaxEnv) else None
+        """That of a task which is written in JAX."""
         self.vector = isinstance(first, VectorEnv)
         self.shared = self.vector
         """Whether there is just one environment object, which training and evaluation must take turns on."""
@@ -99,6 +105,8 @@ class Task:
         """`count` environments whose episodes are cut at `limit` steps, or else the only one there is."""
         if self.vector:
             return VectorEnvs(self._spare[0], self._leaves)
+        if self.simulator:
+            return CompiledEnvs(self.simulator, count, limit, self.device)
         numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
         self._numbered = numbers.stop
         # Workers may yet be started, and then the pool is another.
@@ -128,7 +136,7 @@ class Task:
 
         It takes the same few steps however that turns out, so that the machine has no say in a run's result.
         """
-        if self.shared or self.steps:
+        if self.shared or self.steps or self.simulator:
             return
         here, seconds = self._try_out(0, action)
         size = workers or (min(cores(), MAX_WORKERS) if seconds > SLOW_STEP else 1)
@@ -171,7 +179,7 @@ class Task:
     def wrap(self, wrapper: Callable[[Any], gym.Env]) -> None:
         """Put every environment of this task inside a wrapper."""
         self._spare = [wrapper(env) for env in self._spare]
-        factory = self._factory
+        factory, self.simulator = self._factory, None
         self._factory = lambda **kwargs: wrapper(factory(**kwargs))
 
     def close(self) -> None:
@@ -204,6 +212,8 @@ def _factory(env: EnvLike) -> Callable[..., Any]:
         return lambda: env
     if not isinstance(env, str):
         return env
+    if env.partition("/")[0] in ADAPTERS and env not in gym.registry:
+        return functools.partial(make_jax_task, env)
     module, _, name = env.rpartition(":")
     if module and callable(function := getattr(import_module(module), name, None)):
         return function

@@ -185,6 +185,8 @@ def at_random(space: gym.Space) -> Callable[[np.ndarray], np.ndarray]:
     if isinstance(space := copy.deepcopy(space), gym.spaces.Box):  # loose bounds must not wreck a simulator
         middle = np.clip(0, space.low, space.high).astype(float)
         low, high = np.maximum(space.low, middle - 1), np.minimum(space.high, middle + 1)
-        space = gym.spaces.Box(low.astype(space.dtype), high.astype(space.dtype), dtype=space.dtype.type)
+        space = gym.spaces.Box(
+            low.astype(space.dtype), high.astype(space.dtype), dtype=np.dtype(space.dtype).type
+        )
     space.seed(0)
     return lambda seen: np.array([space.sample() for _ in seen])

@@ -4,14 +4,16 @@ import contextlib
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
+import jax
 import numpy as np
 
 from psistar.deep.core.settings import Count, Settings
 from psistar.deep.core.snapshot import Snapshot
 from psistar.deep.data.problem import Problem
-from psistar.deep.envs.episodes import Episode, play
+from psistar.deep.envs.compiled import CompiledEnvs
+from psistar.deep.envs.episodes import Episode, play, play_compiled
 from psistar.deep.envs.vector import Observations, new_seeds
 from psistar.deep.evaluation.distance import HOPELESS, POOR
 from psistar.deep.evaluation.evaluation import Evaluation, Evaluator, Z
@@ -79,6 +81,10 @@ class Selection(Settings):
     def _rate_error(self, found: Evaluation) -> float:
         rate = self._rate(found) or 0.0
         return math.sqrt(rate * (1 - rate) / found.episodes)
+
+
+def _likeliest(policy: Policy, observations: Observations, rng: Any) -> tuple[Any, None]:
+    return policy.act(observations), None
 
 
 class OutOfTime(Exception):
@@ -210,7 +216,12 @@ class PolicySelector:
         with contextlib.suppress(OutOfTime):
             while (more := min(count - len(episodes), self.affordable(limit - self.steps))) > 0:
                 seeds = new_seeds(self._rng, min(more, self._envs.count))
-                episodes += play(controller, self._envs, seeds, self.horizon)
+                if not isinstance(self._envs, CompiledEnvs) or policy.recipe:
+                    episodes += play(controller, self._envs, seeds, self.horizon)
+                elif out_of_time():
+                    break
+                else:
+                    episodes += play_compiled(jax.tree_util.Partial(_likeliest, policy), self._envs, seeds)
         return episodes
 
     def affordable(self, steps: int) -> int:

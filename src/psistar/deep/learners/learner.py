@@ -13,6 +13,8 @@ from psistar.deep.policies.policy import Actor, Policy
 
 RewardFunction = Callable[[Batch], Array]
 CloningLoss = Callable[[Actor, jax.Array], Array]
+Demonstrated = Callable[[jax.Array, int], Batch]
+"""So many of the expert's pairs, at random."""
 
 
 class Collection(NamedTuple):

@@ -82,15 +82,15 @@ class OnPolicy(Settings):
     """Your own factory for those networks, as module:function."""
     initial_std: Positive = auto(0.5)
     """Standard deviation of continuous actions at the start. By default 0.5, and 1 on the task's reward."""
-    value_learning_rate: Positive = 1e-3
+    value_learning_rate: Positive = auto(1e-3)
     """Adam's step size for the value function."""
-    value_epochs: Count = 5
+    value_epochs: Count = auto(5)
     """Passes of the value function over a round."""
-    batch_size: Count = 256
+    batch_size: Count = auto(256)
     """Transitions per gradient step."""
-    envs: Count = 16
+    envs: Count = auto(16)
     """Environments stepped together."""
-    round_steps: Count = 2048
+    round_steps: Count = auto(2048)
     """Steps collected per update."""
 
     @property

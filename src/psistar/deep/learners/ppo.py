@@ -1,7 +1,7 @@
 """Proximal policy optimisation (Schulman et al. 2017)."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ import optax
 
 from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import Count, Positive
+from psistar.deep.core.settings import Context, Count, Positive, auto
 from psistar.deep.data.buffer import Buffer
 from psistar.deep.learners.learner import CloningLoss, RewardFunction
 from psistar.deep.learners.on_policy import OnPolicy, Value
@@ -35,14 +35,22 @@ def clipped_objective(ratio: Array, advantage: Array, clip: float) -> Array:
 class PPO(OnPolicy):
     """Proximal policy optimisation: on-policy, with cheap updates."""
 
-    learning_rate: Positive = 5e-4
+    learning_rate: Positive = auto(5e-4)
     """Adam's step size for the actor."""
-    epochs: Count = 10
+    epochs: Count = auto(10)
     """Passes of the actor over a round."""
     clip: Positive = 0.2
     """ε: a probability ratio further than this from 1 earns nothing more."""
     max_gradient_norm: Positive = 0.5
     """Longer gradients are scaled down to this."""
+
+    def resolved(self, context: Context) -> Self:
+        """Where steps cost next to nothing, new ones teach more than another pass over the old."""
+        ppo = self
+        if context.cheap_steps:
+            ppo = ppo.filled(envs=64, round_steps=4096, batch_size=512, epochs=2, value_epochs=1)
+            ppo = ppo.filled(learning_rate=2e-3, value_learning_rate=3e-3)
+        return OnPolicy.resolved(ppo, context)
 
     def init(self, rng: np.random.Generator, policy: Policy) -> State:
         return State(Optimized.start(policy.actor, self._optimiser()), self.new_value(rng, policy))

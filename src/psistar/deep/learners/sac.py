@@ -13,7 +13,7 @@ import optax
 from psistar.deep.core.arrays import Array, Metrics, split_columns
 from psistar.deep.core.optimize import Optimized, polyak, scan, select
 from psistar.deep.data.buffer import Buffer
-from psistar.deep.learners.learner import CloningLoss, RewardFunction
+from psistar.deep.learners.learner import CloningLoss, Demonstrated, RewardFunction
 from psistar.deep.learners.sac_settings import SACSettings
 from psistar.deep.policies.policy import Actor, Policy
 
@@ -42,6 +42,14 @@ def critic_target(
 ) -> Array:
     """y = Σ γᵏ r + γⁿ V(s'), all (N,). Only a termination drops V(s'): a time limit does not."""
     return returns + jnp.where(terminated, 0, discount**steps * next_value)
+
+
+def steady_target(rewards: Array, values: Array, discount: float) -> Array:
+    """y = r + γ·E V(s) for the expert's pairs, (N,), which need not be followed by their successors.
+
+    An expert who goes on and on has successors that are distributed as its states are.
+    """
+    return rewards + discount * values.mean()
 
 
 def critic_loss(q: Array, target: Array) -> Array:
@@ -101,28 +109,49 @@ class SAC(SACSettings):
         return State(Optimized.start(policy.actor, adam), Optimized.start(critics, adam), critics, untuned)
 
     def update(
-        self, state: State, key: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
+        self,
+        state: State,
+        key: jax.Array,
+        buffer: Buffer,
+        reward: RewardFunction,
+        cloning: CloningLoss,
+        demonstrated: Demonstrated | None = None,
     ) -> tuple[State, Metrics]:
+        def evaluate(state: State, keys: jax.Array) -> tuple[State, Metrics]:
+            return self._critic_step(state, keys, buffer, reward, demonstrated)
+
         def improve(state: State, keys: jax.Array) -> tuple[State, Metrics]:
-            state, metrics = scan(lambda s, k: self._critic_step(s, k, buffer, reward), state, keys[1:, :2])
-            state, actor_metrics = self._actor_step(state, keys[0], buffer, cloning)
+            state, metrics = scan(evaluate, state, keys[1:])
+            state, actor_metrics = self._actor_step(state, keys[0], buffer, reward, cloning)
             return state, metrics | actor_metrics
 
         updates = max(1, self.round_steps // (self.update_every * self.actor_every))
         return scan(improve, state, jax.random.split(key, (updates, 1 + self.actor_every, 3)))
 
     def _critic_step(
-        self, state: State, keys: jax.Array, buffer: Buffer, reward: RewardFunction
+        self,
+        state: State,
+        keys: jax.Array,
+        buffer: Buffer,
+        reward: RewardFunction,
+        demonstrated: Demonstrated | None,
     ) -> tuple[State, Metrics]:
-        time, env = buffer.places(keys[0], self.batch_size)
+        own = self.batch_size - (int(self.expert_share * self.batch_size) if demonstrated else 0)
+        time, env = buffer.places(keys[0], own)
         returns, steps = n_step_returns(buffer, time, env, reward, self.discount, self.return_steps)
         first, last = buffer.at(time, env), buffer.at(time + steps - 1, env)
-        action, entropy = state.actor(last.next_state, last.next_mask).differentiable_action(keys[1])
-        next_value = soft_value(state.targets(last.next_state, action), entropy, self._temperature(state))
-        target = critic_target(returns, steps, last.terminated, next_value, self.discount)
+        states, actions, later, masks = first.state, first.action, last.next_state, last.next_mask
+        if shown := demonstrated and own < self.batch_size and demonstrated(keys[2], self.batch_size - own):
+            states, later = (jnp.concat([each, shown.state]) for each in (states, later))
+            actions = jnp.concat([actions, shown.action])
+        action, entropy = state.actor(later, masks).differentiable_action(keys[1])
+        values = soft_value(state.targets(later, action), entropy, self._temperature(state))
+        target = critic_target(returns, steps, last.terminated, values[:own], self.discount)
+        if shown:
+            target = jnp.concat([target, steady_target(reward(shown), values[own:], self.discount)])
 
         def loss(critics: Critics) -> tuple[Array, Metrics]:
-            error = critic_loss(q := critics(first.state, first.action), target)
+            error = critic_loss(q := critics(states, actions), target)
             return error, {"critic_loss": error, "value": q.mean(), "reward": (returns / steps).mean()}
 
         critics, metrics = state.critics.step(optax.adam(self.learning_rate), loss)
@@ -130,7 +159,7 @@ class SAC(SACSettings):
         return state._replace(critics=critics, targets=targets), metrics
 
     def _actor_step(
-        self, state: State, keys: jax.Array, buffer: Buffer, cloning: CloningLoss
+        self, state: State, keys: jax.Array, buffer: Buffer, reward: RewardFunction, cloning: CloningLoss
     ) -> tuple[State, Metrics]:
         batch, temperature = buffer.sample(keys[0], self.batch_size), self._temperature(state)
 
@@ -138,6 +167,9 @@ class SAC(SACSettings):
             policy = actor(batch.state, batch.mask)
             action, entropy = policy.differentiable_action(keys[1])
             value = soft_value(state.critics.model(batch.state, action), entropy, temperature)
+            if self.reward_gradient:  # it is exact, where the critics are still learning it
+                tried = batch._replace(action=action, terminated=jnp.zeros_like(batch.terminated))
+                value += self.reward_gradient * reward(tried)
             excess, bc = policy.excess_log_std(self.most_std), cloning(actor, keys[2])
             metrics = {"entropy": entropy.mean(), "entropy_weight": temperature, "cloning_loss": bc}
             return actor_loss(value, excess, bc, self.cloning_weight), metrics

@@ -50,7 +50,9 @@ class Gaussian(NamedTuple):
         return self.action(self.mean)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        return self.mean + np.exp(self.log_std) * rng.standard_normal(self.mean.shape, np.float32)
+        return self.mean + namespace(self.mean).exp(self.log_std) * rng.standard_normal(
+            self.mean.shape, np.float32
+        )
 
     def log_prob(self, draw: Array) -> Array:
         z = (draw - self.mean) * jnp.exp(-self.log_std)

@@ -5,7 +5,7 @@ directly from the two masses. The network learns the ratio among the other state
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ import optax
 
 from psistar.deep.core.arrays import Array, Metrics
 from psistar.deep.core.optimize import Optimized, scan
-from psistar.deep.core.settings import Count, NotNegative, Positive, Settings
+from psistar.deep.core.settings import Context, Count, NotNegative, Positive, Settings, auto
 from psistar.deep.core.usercode import Code
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.policies.architecture import Architecture
@@ -54,12 +54,12 @@ class Discriminating(Settings, Adversary[State]):
     """Its nonlinearity."""
     network: Code = None
     """Your own factory for it, as module:function."""
-    learning_rate: Positive = 1e-3
-    """Adam's step size."""
+    learning_rate: Positive = auto(1e-3)
+    """Adam's step size. By default 0.001, and 0.003 beside PPO on a task in JAX."""
     batch_size: Count = 128
     """Transitions from each side per update."""
-    update_every: Count = 16
-    """Environment steps per update. There is at least one in each round."""
+    update_every: Count = auto(16)
+    """Environment steps per update, at least one a round. By default 16, and 512 beside PPO in JAX."""
     gradient_penalty: NotNegative = 0.5
     """Weight of the gradient penalty, at points between the two sides."""
     entropy_bonus: NotNegative = 0.0
@@ -72,6 +72,11 @@ class Discriminating(Settings, Adversary[State]):
     @property
     def architecture(self) -> Architecture:
         return Architecture(self.hidden, self.activation, self.network)
+
+    def resolved(self, context: Context) -> Self:
+        return Settings.resolved(
+            self.filled(learning_rate=3e-3, update_every=512) if context.cheap_steps else self, context
+        )
 
     def start(self, scorer: Any) -> State:
         zero = np.zeros((), np.float32)

@@ -36,7 +36,7 @@ class GAIL(Discriminating):
     """Weight of closeness to any demonstrated goal, beside that. By default 3, and 0 with no cloning."""
 
     def resolved(self, context: Context) -> Self:
-        return super().resolved(context) if context.cloned else self.filled(goal_weight=0.0)
+        return Discriminating.resolved(self if context.cloned else self.filled(goal_weight=0.0), context)
 
     @property
     def corrects(self) -> bool:  # type: ignore[override]
@@ -48,7 +48,7 @@ class GAIL(Discriminating):
 
     def reward(self, state: State, batch: Batch) -> Reward:
         discriminator = state.scorer.model
-        step, absorbing = discriminator(discriminator.inputs(batch)) + state.alive, state.absorbing
+        step, absorbing = discriminator(discriminator.view(batch)) + state.alive, state.absorbing
         if self.reward_form == "softplus":
             step, absorbing = jax.nn.softplus(step), jax.nn.softplus(absorbing)
         return Reward(step, absorbing if self.absorbing else 0.0)

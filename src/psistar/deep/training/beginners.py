@@ -58,16 +58,12 @@ class Standing(NamedTuple):
     """The verdict on the beginner that did best on a finished reward, which is the one kept."""
 
 
-def _terminates(problem: Problem) -> bool:
-    return bool(problem.demos and problem.demos.episodes and problem.demos.episodes.mostly_terminated)
-
-
 def _may_arrive(problem: Problem) -> bool:
     """Whether a termination may be the expert's kind of end, and no crash."""
     episodes = problem.demos and problem.demos.episodes
     lasts = bool(episodes and np.median(episodes.steps) >= problem.limit)
     falls = bool(problem.endings and problem.endings.falls)
-    return _terminates(problem) or not (problem.ending_rate_known or lasts or falls)
+    return problem.terminates or not (problem.ending_rate_known or lasts or falls)
 
 
 class Beginners:
@@ -203,7 +199,7 @@ class Beginners:
         outlook, weight = None, np.array(1, np.float32)
         if self._goal:
             # Where arriving terminates, that pays for the last of the way.
-            rising = 0.0 if _terminates(self._problem) else self._on_the_way
+            rising = 0.0 if self._problem.terminates else self._on_the_way
             outlook = fit_outlook(self._network, self._shown, state.past, self._spec.seed, rising)
             weight *= RATIO_WEIGHT * self._on_the_way / 2 ** (self.standing.turns // 2)
         ratio, support = Bounded.of(state.averaged, shown, visited), Support.of(np.r_[shown, visited])

@@ -58,5 +58,12 @@ def play_round(
     def cloning_loss(actor: Actor, key: jax.Array) -> Array:
         return cloning.loss(actor, key, inverse.label if inverse else None) if cloning else 0.0
 
-    learner_state, learner_metrics = learner.update(state.learner, keys[2], buffer, reward, cloning_loss)
+    def demonstrated(key: jax.Array, count: int) -> Batch:
+        return inverse.label(expert.sample(key, count)) if inverse else expert.sample(key, count)
+
+    acted = inverse is not None or expert.rows.action is not None
+    more = [demonstrated] if acted and getattr(learner, "expert_share", 0) else []
+    learner_state, learner_metrics = learner.update(
+        state.learner, keys[2], buffer, reward, cloning_loss, *more
+    )
     return TrainState(learner_state, adversary_state, inverse), metrics | learner_metrics

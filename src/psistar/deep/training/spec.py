@@ -13,6 +13,8 @@ from psistar.deep.data.source import Source
 from psistar.deep.envs.task import EnvLike
 from psistar.deep.evaluation.selection import Selection
 from psistar.deep.evaluation.stopping import Stopping
+from psistar.deep.learners.ppo import PPO
+from psistar.deep.rewards.gail import GAIL
 from psistar.deep.supervised.augmentation import augmentable
 from psistar.deep.supervised.bc import Cloning
 from psistar.deep.training.adversarial import Adversarial
@@ -160,7 +162,15 @@ class RunSpec(Settings):
         if problem is None:
             return usual
         actions, pairs = math.prod(problem.actions.spec.shape), problem.expert.capacity
-        return usual._replace(actions=actions, pairs=pairs, augmentable=augmentable(problem))
+        steady = isinstance(self.method, GAIL) and not any(self.bonus) and problem.steady
+        return usual._replace(
+            actions=actions,
+            pairs=pairs,
+            augmentable=augmentable(problem),
+            steady=steady and problem.actions.spec.kind == "real",
+            shows_actions=problem.expert.rows.action is not None,
+            cheap_steps=bool(problem.task.simulator) and isinstance(self.learner, PPO),
+        )
 
     def resolved(self, context: Context) -> RunSpec:
         """Once chosen: with every default replaced by the value that the run uses."""

@@ -58,6 +58,7 @@ class Training:
         self.clock = Clock(spec.seconds and self._share * spec.seconds, started)
         keep_compiled()
         self.problem, device = problem, machine.jax_device()
+        problem.task.device = device
         start = functools.partial(Training, machine=machine, started=started, load_policy=load_policy)
         self._new_beginners = functools.partial(Beginners, spec, problem, Clock(spec.seconds, started), start)
         self.beginners = self._new_beginners() if self._share < 1 else None
