@@ -38,8 +38,10 @@ def trials(kind: str, task: str) -> list[Trial]:
     return [Trial(f"{kind}-{task}", command(seed), scale, seed) for seed in range(SEEDS[kind])]
 
 
-def humanoid(episodes: int, stride: int, task: str = "Humanoid-v5") -> list[Trial]:
-    command = train(recorded(task, 80), task, f"--episodes {episodes} --stride {stride}")
+def humanoid(episodes: int, stride: int, steps: int, task: str = "Humanoid-v5") -> list[Trial]:
+    command = train(
+        recorded(task, 80), task, f"--episodes {episodes} --stride {stride} --steps {steps} --stop-early"
+    )
     return [Trial(f"humanoid-{episodes}", command, references(task), seed) for seed in range(3)]
 
 
@@ -76,7 +78,10 @@ def row(label: str, runs: list[Trial]) -> list[str]:
 
 def main() -> None:
     groups = {f"{task}, {kind}": trials(kind, task) for kind in SEEDS for task in TASKS}
-    groups |= {"Humanoid-v5, 80 thinned": humanoid(80, 20), "Humanoid-v5, 4 whole": humanoid(4, 1)}
+    groups |= {
+        "Humanoid-v5, 80 thinned": humanoid(80, 20, 200_000),
+        "Humanoid-v5, 4 whole": humanoid(4, 1, 500_000),
+    }
     run_all(trial for runs in groups.values() for trial in runs)
     finished = {label: [trial for trial in runs if trial.result()] for label, runs in groups.items()}
     print_table(

@@ -1,7 +1,6 @@
 """The defaults on tasks and experts that they were not tuned on. LunarLander needs `pip install box2d`."""
 
-from harness import over_seeds, own_expert, run_all, train
-from no_flags import print_runs
+from harness import over_seeds, own_expert, print_scores, run_all, train
 
 THINNED = "--stride 20"
 # Each task, the flags that train its expert, how many episodes it shows, and the flags that thin them.
@@ -21,7 +20,7 @@ def main() -> None:
         print(f"{task}: random actions return {scale[0]:,.0f}, and the expert {scale[1]:,.0f}.")
         groups[task] = over_seeds(f"unseen-{task}", train(demos, task, thinning), scale, seeds=(0, 1))
     run_all(trial for trials in groups.values() for trial in trials)
-    print_runs(groups)
+    print_scores(groups)
 
 
 if __name__ == "__main__":

@@ -58,3 +58,12 @@ def test_the_step_limit_is_what_the_task_does(make, limit):
 
 def test_watching_stays_within_its_steps():
     assert 0 < watch(Task("Pendulum-v1"), ps.Demos(np.eye(3), np.ones((3, 1))), steps=30).steps <= 30
+
+
+def test_for_bare_pairs_a_fall_is_found_that_the_demonstrated_actions_never_risk():
+    rng = np.random.default_rng(0)
+    balancing = ps.record(lambda seen: int(seen @ [0.5, 1, 10, 2] + rng.normal(0, 0.1) > 0), "CartPole-v1", 4)
+    endings = watch(
+        Task("CartPole-v1", {"max_episode_steps": 100}), ps.Demos(balancing.observations, balancing.actions)
+    )
+    assert endings.falls

@@ -102,6 +102,11 @@ def _watched(task: Task, demos: Demos, steps: float, seconds: float) -> Endings:
         if len(trials) >= MAX_EPISODES or (sure and envs.steps >= ENOUGH_STEPS):
             break
     limit = _limit(trials, task.step_limit)[0]
+    never_ended = all(trial.end != End.TERMINATED for trial in trials)
+    if never_ended and demos.episodes is None and demos.actions is not None:
+        # Bare pairs say nothing of ends. A beginner's falls, if none is seen here, may pass for arrivals.
+        clumsy = at_random(task.action_space)
+        trials += next(_waves(envs, task.action_space, standard, clumsy, length, in_budget), [])
     if not (terminated := [trial.states for trial in trials if trial.end == End.TERMINATED]):
         return Endings(limit, steps=envs.steps)
     demos = conform(demos, task.observation_space, task.action_space, limit)

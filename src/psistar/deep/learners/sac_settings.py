@@ -28,8 +28,8 @@ class SACSettings(Settings):
     """λ, the weight of the causal entropy: the temperature. By default 0.1, or 2.5/n² for n > 5 actions."""
     tune_entropy: bool = auto(False)
     """Adjust λ, from that start, so that the policy keeps a set entropy. By default on the task's reward."""
-    cloning_weight: NotNegative = auto(30.0)
-    """Weight of the BC regulariser in the actor's loss. By default 30, and 20 for the clone of a gait."""
+    cloning_weight: NotNegative = 30.0
+    """Weight of the BC regulariser in the actor's loss."""
     hidden: tuple[Count, ...] = (128, 128)
     """Layer sizes of the actor and the critics."""
     network: Code = None
@@ -38,8 +38,8 @@ class SACSettings(Settings):
     """Standard deviation of actions at the start. By default 0.5 or less, and 1 on the task's reward."""
     most_std: Positive = auto(3.0)
     """Its maximum. By default 3.5/n for n actions after cloning, and else 3, which is no limit."""
-    critics: Count = auto(2)
-    """How many critics there are. The lowest value counts. By default 2, and 1 for the clone of a gait."""
+    critics: Count = 2
+    """How many critics there are. The lowest value counts."""
     expert_share: BelowOne = auto(0.0)
     """Share of the critics' batches that are the expert's pairs. By default 0.25 for GAIL on a gait."""
     reward_gradient: NotNegative = auto(0.0)
@@ -48,10 +48,10 @@ class SACSettings(Settings):
     """Adam's step size. By default 0.001, or 0.064/n² for n > 8 actions."""
     batch_size: Count = 128
     """Transitions per update."""
-    return_steps: Count = auto(3)
-    """Rewards summed before the target bootstraps. By default 3, and 8 for the clone of a gait."""
-    polyak: Fraction = auto(0.02)
-    """How far the target critics move at each update. By default 0.02, and 0.05 for the clone of a gait."""
+    return_steps: Count = 3
+    """Rewards summed before the target bootstraps."""
+    polyak: Fraction = 0.02
+    """How far the target critics move toward the critics at each update."""
     update_every: Count = 4
     """Environment steps per update of the critics."""
     actor_every: Count = 2
@@ -87,9 +87,6 @@ class SACSettings(Settings):
             )
         if context.steady:
             sac = sac.filled(expert_share=0.25, reward_gradient=float(context.shows_actions))
-        if context.steady and context.cloned and context.shows_actions:
-            # Held near its clone, the actor changes little: old returns stay true, and errors go unexploited.
-            sac = sac.filled(critics=1, return_steps=8, polyak=0.05, cloning_weight=20.0)
         if context.cloned:
             sac = sac.filled(
                 most_std=max(3.5 / n, 0 if isinstance(sac.initial_std, Auto) else sac.initial_std)
