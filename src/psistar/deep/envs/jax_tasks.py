@@ -1,4 +1,7 @@
-"""Tasks that are written in JAX, as two pure functions, and as Gymnasium environments."""
+"""Tasks that are written in JAX, as two pure functions, and as Gymnasium environments.
+
+JAX is imported only once such a task is made, since `psistar check` must start quickly.
+"""
 
 import functools
 import json
@@ -6,19 +9,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import jax
 import numpy as np
 
-from psistar.deep.core.arrays import Array, to_numpy
 from psistar.demos.guards import require
 
 
 class Simulator(NamedTuple):
     """Neither function resets by itself, and a time limit is no termination."""
 
-    reset: Callable[[Array], tuple[Any, Any]]
+    reset: Callable[[Any], tuple[Any, Any]]
     """From a key to (state, observation)."""
-    step: Callable[[Array, Any, Array], tuple[Any, Any, Array, Array]]
+    step: Callable[[Any, Any, Any], tuple[Any, Any, Any, Any]]
     """From (key, state, action) to (state, observation, reward, terminated)."""
     observation_space: gym.Space
     action_space: gym.Space
@@ -30,10 +31,10 @@ def from_gymnax(name: str, **params: Any) -> Simulator:
     given = defaults.replace(**params)
     endless = given.replace(max_steps_in_episode=2**30)  # some of its tasks call their limit a termination
 
-    def reset(key: Array) -> tuple[Any, Any]:
+    def reset(key: Any) -> tuple[Any, Any]:
         return env.reset_env(key, given)[::-1]
 
-    def step(key: Array, state: Any, action: Array) -> tuple[Any, Any, Array, Array]:
+    def step(key: Any, state: Any, action: Any) -> tuple[Any, Any, Any, Any]:
         observation, after, reward, *_ = env.step_env(key, state, action, given)
         return after, observation, reward, env.is_terminal(after, endless)
 
@@ -43,14 +44,16 @@ def from_gymnax(name: str, **params: Any) -> Simulator:
 
 
 def from_playground(name: str, **overrides: Any) -> Simulator:
+    import jax
+
     registry = require("mujoco_playground", "mjx").registry
     config = registry.get_default_config(name)
     env = registry.load(name, config, {"impl": "jax"} | overrides)
 
-    def reset(key: Array) -> tuple[Any, Any]:
+    def reset(key: Any) -> tuple[Any, Any]:
         return (state := env.reset(key)), state.obs
 
-    def step(key: Array, state: Any, action: Array) -> tuple[Any, Any, Array, Array]:
+    def step(key: Any, state: Any, action: Any) -> tuple[Any, Any, Any, Any]:
         return (state := env.step(state, action)), state.obs, state.reward, state.done > 0
 
     seen = jax.eval_shape(reset, key_of(0))[1]
@@ -75,9 +78,17 @@ def make_jax_task(task_id: str, /, **kwargs: Any) -> JaxEnv:
 @functools.cache
 def _simulator(task_id: str, kwargs: str) -> Simulator:
     """One for all of a task's environments, so that it is compiled once."""
+    import jax
+
     library, _, name = task_id.partition("/")
     simulator = ADAPTERS[library](name, **json.loads(kwargs))
     return simulator._replace(reset=jax.jit(simulator.reset), step=jax.jit(simulator.step))
+
+
+def _on_host(observation: Any) -> Any:
+    import jax
+
+    return jax.tree.map(np.array, observation)
 
 
 class JaxEnv(gym.Env):
@@ -91,13 +102,13 @@ class JaxEnv(gym.Env):
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
         super().reset(seed=seed)
         (self._state, observation), self._steps = self.simulator.reset(self._key()), 0
-        return to_numpy(observation), {}
+        return _on_host(observation), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         self._state, observation, reward, terminated = self.simulator.step(self._key(), self._state, action)
         self._steps += 1
         truncated = self._steps >= self.simulator.step_limit
-        return to_numpy(observation), float(reward), bool(terminated), truncated, {}
+        return _on_host(observation), float(reward), bool(terminated), truncated, {}
 
     def _key(self) -> np.ndarray:
         return key_of(int(self.np_random.integers(2**63)))

@@ -16,7 +16,6 @@ from gymnasium.vector import VectorEnv
 
 from psistar.deep.core.usercode import import_module
 from psistar.deep.envs.autoreset import VectorEnvs
-from psistar.deep.envs.compiled import CompiledEnvs
 from psistar.deep.envs.guard import calling_the_task
 from psistar.deep.envs.jax_tasks import ADAPTERS, JaxEnv, make_jax_task
 from psistar.deep.envs.masks import MASK, allowed, mask_of
@@ -106,6 +105,8 @@ class Task:
         if self.vector:
             return VectorEnvs(self._spare[0], self._leaves)
         if self.simulator:
+            from psistar.deep.envs.compiled import CompiledEnvs  # it loads JAX
+
             return CompiledEnvs(self.simulator, count, limit, self.device)
         numbers = range(1) if self.shared else range(self._numbered, self._numbered + count)
         self._numbered = numbers.stop

@@ -41,9 +41,9 @@ class SACSettings(Settings):
     critics: Count = 2
     """How many critics there are. The lowest value counts."""
     expert_share: BelowOne = auto(0.0)
-    """Share of the critics' batches that are the expert's pairs. By default 0.25 for GAIL on a gait."""
+    """Share of the critics' batches that are the expert's pairs. By default 0.25 for a gait with no clone."""
     reward_gradient: NotNegative = auto(0.0)
-    """Weight of the step's own reward in the actor's objective. By default 1 for GAIL on a gait's pairs."""
+    """Weight of the step's own reward in the actor's objective. By default 1 for a gait with no clone."""
     learning_rate: Positive = auto(1e-3)
     """Adam's step size. By default 0.001, or 0.064/n² for n > 8 actions."""
     batch_size: Count = 128
@@ -85,7 +85,7 @@ class SACSettings(Settings):
                 entropy_weight=sac.entropy_weight * min(1, 5 / n) ** 2,
                 learning_rate=sac.learning_rate * min(1, 8 / n) ** 2,
             )
-        if context.steady:
+        if context.steady and not (context.cloned and context.shows_actions):  # a clone has no need of them
             sac = sac.filled(expert_share=0.25, reward_gradient=float(context.shows_actions))
         if context.cloned:
             sac = sac.filled(

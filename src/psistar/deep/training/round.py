@@ -62,7 +62,7 @@ def play_round(
         return inverse.label(expert.sample(key, count)) if inverse else expert.sample(key, count)
 
     acted = inverse is not None or expert.rows.action is not None
-    more = [demonstrated] if acted and getattr(learner, "expert_share", 0) else []
+    more = [demonstrated] if acted and getattr(learner, "expert_share", 0) > 0 else []
     learner_state, learner_metrics = learner.update(
         state.learner, keys[2], buffer, reward, cloning_loss, *more
     )
