@@ -58,8 +58,9 @@ def test_nothing_imports_the_commands_and_no_modules_form_a_circle():
     graphlib.TopologicalSorter(graph).prepare()
 
 
-def test_help_imports_nothing_heavy():
-    script = "import sys, psistar.app.cli as c; c.main(['--help']); sys.exit('numpy' in sys.modules)"
+@pytest.mark.parametrize("words", [["--help"], ["train", "--help"]])
+def test_help_imports_nothing_heavy(words):
+    script = f"import sys, psistar.app.cli as c; sys.modules['numpy'] = None; c.main({words})"
     assert b"train" in subprocess.check_output([sys.executable, "-c", script])
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import re
 import sys
 
 import probes
@@ -61,3 +62,15 @@ def test_help_is_printed_in_an_encoding_that_lacks_its_letters(monkeypatch):
     with pytest.raises(SystemExit) as ending:
         main(["train", "--help"])
     assert (ending.value.code, b"--sac.discount" in written.getvalue()) == (0, True)
+
+
+def test_the_stored_help_says_what_the_flags_say(capsys, monkeypatch):
+    """To renew it: COLUMNS=80 psistar train --method gail --help > src/psistar/app/cli/train-help.txt"""
+
+    def words(*flags):
+        with pytest.raises(SystemExit):
+            main(["train", *flags, "--help"])
+        return sorted(re.findall(r"\w+", capsys.readouterr().out))
+
+    monkeypatch.setenv("COLUMNS", "80")
+    assert words() == words("--method", "gail")

@@ -10,7 +10,7 @@ from psistar.deep.envs.masks import allowed, with_mask
 pytestmark = pytest.mark.xdist_group("masks")
 
 SMALL = {"hidden": (8,)}
-LEARNERS = {"sac": ps.SAC(warmup=0, **SMALL), "ppo": ps.PPO(round_steps=256, **SMALL)}
+LEARNERS = {"sac": ps.SAC(warmup=0, expert_share=0.25, **SMALL), "ppo": ps.PPO(round_steps=256, **SMALL)}
 TASKS = {
     "info": lambda: gym.make("Fenced-v0"),
     "method": lambda: gym.make("Fenced-v0", by="method"),

@@ -37,6 +37,22 @@ def test_the_selector_keeps_the_closest_policy_and_spends_little_on_poor_ones():
     assert checks[0].episodes == checks[2].episodes < checks[1].episodes == selector.max_episodes
 
 
+def test_a_policy_is_passing_if_it_is_well_ahead_and_yet_not_close():
+    def passing(estimate, to_beat, **rates):
+        return ps.Selection().passing(Evaluation(2, 30, 0, estimate=estimate, **rates), to_beat)
+
+    assert [passing(0.05, 0.1), passing(0.05, np.inf)] == [True] * 2
+    assert [passing(0.05, 0.055), passing(CLOSE / 2, 0.1), passing(0.05, 1, goal_rate=0.0)] == [False] * 3
+
+
+def test_a_thrifty_evaluation_keeps_a_passing_policy_after_fewer_episodes():
+    policy, played = Scripted(lambda seen: probes.stay_alive(seen - 0.01)), []
+    for thrifty in (True, False):
+        played.append((selector := corridor_selector()).evaluate(policy, 10**6, 0, thrifty=thrifty))
+        assert selector.best_policy is policy
+    assert played[0].episodes < played[1].episodes
+
+
 def test_an_evaluation_stays_within_its_allowance():
     selector = corridor_selector()
     assert selector.evaluate(Scripted(probes.stay_alive), probes.LIMIT - 1, 0) is None

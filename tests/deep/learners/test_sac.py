@@ -15,13 +15,14 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import probes
 import pytest
 from builders import make_buffer
 
 import psistar as ps
 from psistar.deep.core.optimize import Optimized
 from psistar.deep.data.buffer import Buffer
-from psistar.deep.learners.sac import Critics, State, actor_loss, critic_target, soft_value
+from psistar.deep.learners.sac import Critics, State, actor_loss, annealed, critic_target, soft_value
 from psistar.deep.policies.distributions import Categorical, Gaussian
 
 SAC = ps.SAC(discount=0.5, entropy_weight=2.0, return_steps=3, cloning_weight=30.0, most_std=1.0)
@@ -176,3 +177,23 @@ def test_the_actor_is_paid_the_reward_of_the_action_that_it_would_take(loss_of):
     )
     plain, paid = (loss_of(dataclasses.replace(SAC, reward_gradient=w)._actor_step, *given) for w in (0, 2))
     assert plain - paid == pytest.approx(2 * 0.75, rel=1e-4)
+
+
+def test_critics_weigh_the_action_and_scale_their_value():
+    weighing = dataclasses.replace(critics((1, 2, 3)), action_weight=4.0, scale=10.0)
+    assert weighing(np.float32([[5, 0]]), np.float32([[0.5]])).item() == 10 * (5 + 2 * 4 * 0.5 + 3)
+
+
+def test_the_noise_that_is_kept_falls_to_half_and_stays_there():
+    kept = [float(annealed(0.4, steps)) for steps in (128, 50_000, 80_000, 100_000, 10**6)]
+    assert kept == pytest.approx([0.4, 0.4, 0.25, 0.2, 0.2])
+
+
+@pytest.mark.parametrize(("target_std", "rises"), [(0.05, False), (2.0, True)])
+def test_tuning_moves_the_entropy_weight_toward_the_noise_that_is_asked_for(target_std, rises):
+    learner = ps.SAC(hidden=(8,), tune_entropy=True, target_std=target_std, entropy_weight=0.1)
+    run = ps.imitate(
+        probes.corridor_demos(episodes=2), "Corridor-v0", learner=learner, cloning=False, steps=1500
+    )
+    assert run.metrics[-1]["std"] == pytest.approx(0.5, abs=0.05)
+    assert (run.metrics[-1]["entropy_weight"] > 0.1) == rises

@@ -58,6 +58,31 @@ def test_a_flag_at_its_usual_value_is_not_adapted():
     assert ps.SAC(learning_rate=None).resolved(Context(actions=16)).learning_rate == 0.00025
 
 
+@pytest.mark.parametrize(
+    ("options", "from_scratch"),
+    [
+        ({}, False),
+        ({"cloning": False}, True),
+        ({"state_only": True}, True),
+        ({"cloning": False, "method": "fem"}, False),
+    ],
+)
+def test_only_gail_with_no_clone_to_start_from_gets_the_defaults_for_finding_a_gait(
+    demos, options, from_scratch
+):
+    assert (ps.prepare(demos, ENV, steps=1, **options).spec.learner.expert_share > 0) == from_scratch
+
+
+@pytest.mark.parametrize(("columns", "actions", "weight"), [(8, 2, 2), (800, 200, 2), (2, 8, 1)])
+def test_an_action_weighs_as_much_as_a_state_however_wide_they_are(columns, actions, weight):
+    context = Context(actions, columns=columns, from_scratch=True)
+    assert ps.SAC().resolved(context).action_weight == ps.GAIL().resolved(context).action_weight == weight
+
+
+def test_airl_too_updates_less_often_where_steps_are_cheap():
+    assert ps.AIRL().resolved(Context(cheap_steps=True)).update_every == 512
+
+
 @pytest.mark.parametrize("name", ["sac", "ppo"])
 def test_an_expert_gets_the_same_learner_by_name_and_by_its_settings(name):
     by_name, by_settings, changed = (

@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 from types import ModuleType
 
 from psistar.errors import PsistarError
@@ -25,6 +26,8 @@ COMMANDS = {
     "export": "write a run's policy as ONNX",
     "irl": "find the reward behind discrete choices, exactly",
 }
+TRAIN_HELP = Path(__file__).with_name("train-help.txt")
+"""What `psistar train --method gail --help` prints. To make it, the methods and JAX must be imported."""
 
 
 def usage() -> str:
@@ -39,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
     if command in ("-h", "--help"):
         print(usage())
+    elif command == "train" and arguments in (["-h"], ["--help"]):
+        print(TRAIN_HELP.read_text("utf-8"), end="")
+        sys.exit(0)
     elif command == "--version":
         print(importlib.import_module("importlib.metadata").version("psistar"))
     elif command not in COMMANDS:

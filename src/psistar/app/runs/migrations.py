@@ -9,8 +9,13 @@ from typing import Any
 from psistar.deep.core.snapshot import Snapshot
 
 SINCE_FORMAT_1 = {"bc": {"teacher": False}, "cloning": {"teacher": False}, "sac": {"most_std": 3.0}}
-SINCE_FORMAT_4 = {"bc": {"candidates": 1}, "cloning": {"candidates": 1}, "gail": {"goal_weight": 0.0}}
-SINCE_FORMAT_4 |= {"airl": {"attempts": 0}}
+SINCE_FORMAT_4 = {
+    "bc": {"candidates": 1},
+    "cloning": {"candidates": 1},
+    "gail": {"goal_weight": 0.0, "action_weight": 1.0},
+    "airl": {"attempts": 0},
+    "sac": {"expert_share": 0, "reward_gradient": 0, "target_std": 0, "action_weight": 1, "value_scale": 1},
+}
 """Settings that came later, with the values under which those runs go on as they began."""
 RENAMED = {
     r"(^|judge\.|policy\.)encoder(?=\.(mean|scale)$)": r"\1normalizer",

@@ -56,11 +56,18 @@ class Context(NamedTuple):
     """Whether the policy starts as a clone."""
     task_reward: bool = False
     """Whether the reward is the task's own, whose scale is unknown."""
-    steady: bool = False
-    """Whether GAIL alone pays for continuous behaviour that goes on and on, such as a gait."""
+    columns: int = 1
+    """Of a state, images aside."""
     shows_actions: bool = True
+    from_scratch: bool = False
+    """Whether GAIL and SAC must find a gait with no clone of recorded actions to start from."""
     cheap_steps: bool = False
     """Whether PPO has a compiled sampler, so that its updates cost more than its steps."""
+
+    @property
+    def action_weight(self) -> float:
+        """Times this, an action is as long a vector as a state. Else a wide state would drown it out."""
+        return math.sqrt(max(1, self.columns / self.actions))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -16,12 +16,13 @@ class View(eqx.Module):
     beside: Literal["action", "change", "nothing"] = eqx.field(static=True)
     layout: Layout = eqx.field(static=True)
     change_scale: Array = None
+    action_weight: float = eqx.field(static=True, default=1.0)
 
     @classmethod
-    def of(cls, expert: Buffer) -> View:
+    def of(cls, expert: Buffer, action_weight: float = 1.0) -> View:
         layout, examples = expert.normalizer.layout, expert.spread()
         if examples.action is not None:
-            return cls("action", (*layout, examples.action.shape[1:]))
+            return cls("action", (*layout, examples.action.shape[1:]), action_weight=action_weight)
         if examples.next_state is None:
             return cls("nothing", layout)
         std = (examples.next_state - examples.state).std(axis=0)
@@ -30,7 +31,8 @@ class View(eqx.Module):
     def __call__(self, batch: Batch) -> Array:
         if self.beside == "nothing":
             return batch.state
-        other = batch.action
-        if self.beside == "change":
+        if self.beside == "action":
+            other = self.action_weight * batch.action
+        else:
             other = clip((batch.next_state - batch.state) / self.change_scale, -CLIP, CLIP)
         return namespace(batch.state).concat([batch.state, other], axis=1)

@@ -69,7 +69,7 @@ class Evaluator:
         if self.goal and demos and (episodes := demos.episodes):
             self.horizon = min(problem.limit, PATIENCE * int(episodes.steps.max()))
             self.doubts_goal = len(episodes) < ENOUGH_EPISODES
-            self._terminates = episodes.mostly_terminated
+            self._terminates = problem.terminates
             self._seen_to_terminate = bool(problem.endings and problem.endings.terminates_there)
             sample = demos.each_episode(spread_rows(len(episodes), 64))
             shown = replace(self.goal, events=()) if demos.actions is None else self.goal

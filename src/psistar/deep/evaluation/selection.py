@@ -15,7 +15,7 @@ from psistar.deep.data.problem import Problem
 from psistar.deep.envs.compiled import CompiledEnvs
 from psistar.deep.envs.episodes import Episode, play, play_compiled
 from psistar.deep.envs.vector import Observations, new_seeds
-from psistar.deep.evaluation.distance import HOPELESS, POOR
+from psistar.deep.evaluation.distance import CLOSE, HOPELESS, POOR
 from psistar.deep.evaluation.evaluation import Evaluation, Evaluator, Z
 from psistar.deep.evaluation.stopping import Mark, Reason, Standing, Stopping
 from psistar.deep.policies.policy import Policy
@@ -31,6 +31,7 @@ MISS = 0.2
 """The gap of a policy that always misses the goal. A match then misses one time in fifty, and is close."""
 LIKENESS = 0.01
 """What is left of the distance's weight beside a rate."""
+WELL_AHEAD = 0.75
 
 
 @dataclass(frozen=True)
@@ -74,6 +75,11 @@ class Selection(Settings):
     def hopeless(self, found: Evaluation) -> bool:
         """So far off that a few episodes are enough to rank it."""
         return self.by != "return" and not self._rate(found) and (found.estimate or 0) >= HOPELESS
+
+    def passing(self, found: Evaluation, to_beat: float) -> bool:
+        """Well ahead of the best, and yet not close. It is likely to be replaced soon in its turn."""
+        by_distance = self.by != "return" and self._rate(found) is None
+        return by_distance and CLOSE <= self.cost(found) < WELL_AHEAD * to_beat
 
     def _rate(self, found: Evaluation) -> float | None:
         return {"demonstrations": found.goal_rate, "success": found.success_rate or 0.0}.get(self.by)
@@ -134,10 +140,12 @@ class PolicySelector:
         other_steps: int,
         out_of_time: Callable[[], bool] = lambda: False,
         clearly: bool = False,
+        thrifty: bool = False,
     ) -> Evaluation | None:
         """Play the policy within `allowance` steps, and keep it if it is best. None if no episode fits.
 
         To be `clearly` the best, it must win by more than the luck of the best so far.
+        Where steps are scarce, a `thrifty` evaluation is content with few episodes of a passing policy.
         """
         episodes: list[Episode] = []
         limit, to_beat = self.steps + allowance, self.selection.cost(self.best) if self.best else math.inf
@@ -153,7 +161,10 @@ class PolicySelector:
             if stage == CONFIRMING - 1:
                 promising = cost < to_beat and self.selection.gap(found) < self._matched
             else:
-                promising = cost - self.selection.luck(found) < to_beat and not self.selection.hopeless(found)
+                ranked = self.selection.hopeless(found) or (
+                    thrifty and self.selection.passing(found, to_beat)
+                )
+                promising = cost - self.selection.luck(found) < to_beat and not ranked
             if len(episodes) < wanted or not promising:
                 break
         if trusted and cost < to_beat:

@@ -12,10 +12,12 @@ import optax
 
 from psistar.deep.core.arrays import Array, Metrics, split_columns
 from psistar.deep.core.optimize import Optimized, polyak, scan, select
-from psistar.deep.data.buffer import Buffer
+from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.learners.learner import CloningLoss, Demonstrated, RewardFunction
 from psistar.deep.learners.sac_settings import SACSettings
 from psistar.deep.policies.policy import Actor, Policy
+
+NOISY_STEPS = 50_000
 
 
 def n_step_returns(
@@ -62,6 +64,11 @@ def actor_loss(value: Array, excess_log_std: Array, cloning_loss: Array, cloning
     return cloning_weight * cloning_loss - (value - excess_log_std).mean()
 
 
+def annealed(std: float, steps: Array) -> Array:
+    """Down to half. Noise finds a gait and makes it robust, but only a quiet learner can match the expert."""
+    return std * jnp.clip(NOISY_STEPS / steps, 0.5, 1)
+
+
 def most_entropy(sizes: tuple[int, ...], mask: Array | None) -> Array:
     """That of uniform choices among the allowed values."""
     if mask is None:
@@ -74,13 +81,15 @@ class Critics(eqx.Module):
 
     networks: tuple[Any, ...]
     discrete: bool = eqx.field(static=True)
+    action_weight: float = eqx.field(static=True, default=1.0)
+    scale: float = eqx.field(static=True, default=1.0)
 
     def __call__(self, state: Array, action: Array) -> Array:
         if self.discrete:
             values = [network(state) for network in self.networks]
-            return jnp.stack([q[:, 0] + (q[:, 1:] * action).sum(axis=1) for q in values])
-        pair = jnp.concat([state, action], axis=1)
-        return jnp.stack([network(pair)[:, 0] for network in self.networks])
+            return self.scale * jnp.stack([q[:, 0] + (q[:, 1:] * action).sum(axis=1) for q in values])
+        pair = jnp.concat([state, self.action_weight * action], axis=1)
+        return self.scale * jnp.stack([network(pair)[:, 0] for network in self.networks])
 
 
 class State(NamedTuple):
@@ -104,7 +113,7 @@ class SAC(SACSettings):
         discrete, adam = bool(policy.actor.sizes), optax.adam(self.learning_rate)
         shape = (layout, 1 + width) if discrete else ((*layout, (width,)), 1)
         networks = [self.architecture.build(rng, *shape, layer_norm=True) for _ in range(self.critics)]
-        critics = Critics(tuple(networks), discrete)
+        critics = Critics(tuple(networks), discrete, self.action_weight, self.value_scale)
         untuned = np.zeros((), np.float32)
         return State(Optimized.start(policy.actor, adam), Optimized.start(critics, adam), critics, untuned)
 
@@ -144,6 +153,8 @@ class SAC(SACSettings):
         if shown := demonstrated and own < self.batch_size and demonstrated(keys[2], self.batch_size - own):
             states, later = (jnp.concat([each, shown.state]) for each in (states, later))
             actions = jnp.concat([actions, shown.action])
+            if masks is not None:  # the expert's were not recorded
+                masks = jnp.pad(masks, ((0, len(shown.state)), (0, 0)), constant_values=True)
         action, entropy = state.actor(later, masks).differentiable_action(keys[1])
         values = soft_value(state.targets(later, action), entropy, self._temperature(state))
         target = critic_target(returns, steps, last.terminated, values[:own], self.discount)
@@ -172,15 +183,24 @@ class SAC(SACSettings):
                 value += self.reward_gradient * reward(tried)
             excess, bc = policy.excess_log_std(self.most_std), cloning(actor, keys[2])
             metrics = {"entropy": entropy.mean(), "entropy_weight": temperature, "cloning_loss": bc}
+            if self.target_std and not actor.sizes:
+                metrics["std"] = jnp.exp(policy.log_std.mean())
             return actor_loss(value, excess, bc, self.cloning_weight), metrics
 
         acting, metrics = state.acting.step(optax.adam(self.learning_rate), loss)
-        actor = select(buffer.written * buffer.envs > self.warmup, acting.model, state.actor)
+        steps = buffer.written * buffer.envs
+        actor = select(steps > self.warmup, acting.model, state.actor)
         log_scale = state.log_scale
         if self.tune_entropy:
-            wanted = 0.3 * most_entropy(actor.sizes, batch.mask) if actor.sizes else -0.5 * len(actor.log_std)
-            log_scale += self.learning_rate * jnp.sign(wanted - metrics["entropy"])
+            log_scale += self.learning_rate * jnp.sign(self._too_sure(actor, batch, metrics, steps))
         return state._replace(acting=Optimized(actor, acting.moments), log_scale=log_scale), metrics
+
+    def _too_sure(self, actor: Actor, batch: Batch, metrics: Metrics, steps: Array) -> Array:
+        """Positive where λ must rise. Actions on their bounds have little entropy, whatever σ is."""
+        if "std" in metrics:
+            return annealed(self.target_std, steps) - metrics["std"]
+        wanted = 0.3 * most_entropy(actor.sizes, batch.mask) if actor.sizes else -0.5 * len(actor.log_std)
+        return wanted - metrics["entropy"]
 
     def _temperature(self, state: State) -> Array:
         return self.entropy_weight * jnp.exp(state.log_scale)

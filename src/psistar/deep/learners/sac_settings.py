@@ -19,17 +19,28 @@ from psistar.deep.core.usercode import Code
 from psistar.deep.learners.learner import Collection
 from psistar.deep.policies.architecture import Architecture
 
+FROM_SCRATCH = {"discount": 0.99, "tune_entropy": True, "target_std": 0.4, "cloning_weight": 10.0}
+FROM_SCRATCH |= {
+    "expert_share": 0.25,
+    "reward_gradient": 1.0,
+    "value_scale": 3.0,
+    "polyak": 0.05,
+    "update_every": 2,
+}
+
 
 @dataclass(frozen=True)
 class SACSettings(Settings):
     discount: BelowOne = auto(0.98)
-    """γ. By default 0.98, and 0.99 on the task's reward."""
+    """γ. By default 0.98, and 0.99 on the task's reward or for a gait from scratch."""
     entropy_weight: NotNegative = auto(0.1)
     """λ, the weight of the causal entropy: the temperature. By default 0.1, or 2.5/n² for n > 5 actions."""
     tune_entropy: bool = auto(False)
-    """Adjust λ, from that start, so that the policy keeps a set entropy. By default on the task's reward."""
-    cloning_weight: NotNegative = 30.0
-    """Weight of the BC regulariser in the actor's loss."""
+    """Adjust λ, from that start, to keep a set entropy. By default wherever γ is 0.99 by default."""
+    target_std: NotNegative = auto(0.0)
+    """Unless it is 0, tuning keeps this σ instead, and later half of it. For a gait from scratch, 0.4."""
+    cloning_weight: NotNegative = auto(30.0)
+    """Weight of the BC regulariser in the actor's loss. By default 30; for a gait from scratch, 10."""
     hidden: tuple[Count, ...] = (128, 128)
     """Layer sizes of the actor and the critics."""
     network: Code = None
@@ -41,19 +52,23 @@ class SACSettings(Settings):
     critics: Count = 2
     """How many critics there are. The lowest value counts."""
     expert_share: BelowOne = auto(0.0)
-    """Share of the critics' batches that are the expert's pairs. By default 0.25 for a gait with no clone."""
+    """Share of the critics' batches that are the expert's pairs. By default 0.25 for a gait from scratch."""
     reward_gradient: NotNegative = auto(0.0)
-    """Weight of the step's own reward in the actor's objective. By default 1 for a gait with no clone."""
+    """Weight of the step's own reward in the actor's objective. By default 1 for a gait from scratch."""
+    action_weight: Positive = auto(1.0)
+    """The critics see actions times this. For a gait from scratch, √(columns/n) if that is over 1."""
+    value_scale: Positive = auto(1.0)
+    """Their outputs are times this, to reach large values soon. For a gait from scratch, 3."""
     learning_rate: Positive = auto(1e-3)
     """Adam's step size. By default 0.001, or 0.064/n² for n > 8 actions."""
     batch_size: Count = 128
     """Transitions per update."""
     return_steps: Count = 3
     """Rewards summed before the target bootstraps."""
-    polyak: Fraction = 0.02
-    """How far the target critics move toward the critics at each update."""
-    update_every: Count = 4
-    """Environment steps per update of the critics."""
+    polyak: Fraction = auto(0.02)
+    """How far the target critics move toward the critics at each update. For a gait from scratch, 0.05."""
+    update_every: Count = auto(4)
+    """Environment steps per update of the critics. For a gait from scratch, 2."""
     actor_every: Count = 2
     """Updates of the critics per update of the actor."""
     warmup: Natural = 2000
@@ -85,9 +100,9 @@ class SACSettings(Settings):
                 entropy_weight=sac.entropy_weight * min(1, 5 / n) ** 2,
                 learning_rate=sac.learning_rate * min(1, 8 / n) ** 2,
             )
-        if context.steady and not (context.cloned and context.shows_actions):  # a clone has no need of them
-            sac = sac.filled(expert_share=0.25, reward_gradient=float(context.shows_actions))
-        if context.cloned:
+        if context.from_scratch:  # there is no skill to keep, and a great deal to find
+            sac = sac.filled(action_weight=context.action_weight, **FROM_SCRATCH)
+        elif context.cloned:
             sac = sac.filled(
                 most_std=max(3.5 / n, 0 if isinstance(sac.initial_std, Auto) else sac.initial_std)
             )

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from psistar.deep.core.arrays import Array, split_columns, to_numpy
-from psistar.deep.core.settings import Context, Natural, Settings, auto
+from psistar.deep.core.settings import Context, Natural, auto
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
@@ -60,7 +60,7 @@ class AIRL(Discriminating):
         return self.action_reward
 
     def resolved(self, context: Context) -> Self:
-        return Settings.resolved(self.filled(least_steps=0 if self.attempts else 30_000), context)
+        return Discriminating.resolved(self.filled(least_steps=0 if self.attempts else 30_000), context)
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
         layout, policy = expert.normalizer.layout, game.policy

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from psistar.deep.core.arrays import Array
-from psistar.deep.core.settings import Context, NotNegative, auto
+from psistar.deep.core.settings import Context, NotNegative, Positive, auto
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.data.view import View
 from psistar.deep.rewards.adversary import Game, Reward
@@ -34,16 +34,23 @@ class GAIL(Discriminating):
     """The reward is the paper's −log(1 − σ(h)) = softplus(h), or the logit h itself."""
     goal_weight: NotNegative = auto(3.0)
     """Weight of closeness to any demonstrated goal, beside that. By default 3, and 0 with no cloning."""
+    action_weight: Positive = auto(1.0)
+    """The discriminator sees actions times this. For a gait from scratch it is as the critics' is."""
 
     def resolved(self, context: Context) -> Self:
-        return Discriminating.resolved(self if context.cloned else self.filled(goal_weight=0.0), context)
+        gail = self if context.cloned else self.filled(goal_weight=0.0)
+        if context.from_scratch and context.shows_actions:
+            gail = gail.filled(action_weight=context.action_weight)
+        elif context.from_scratch:  # on states alone, a smoother reward pays well for just staying up
+            gail = gail.filled(gradient_penalty=0.1)
+        return Discriminating.resolved(gail, context)
 
     @property
     def corrects(self) -> bool:  # type: ignore[override]
         return self.network is None
 
     def init(self, rng: np.random.Generator, game: Game, expert: Buffer) -> State:
-        view = View.of(expert)
+        view = View.of(expert, self.action_weight)
         return self.start(Discriminator(self.architecture.build(rng, view.layout, 1), view))
 
     def reward(self, state: State, batch: Batch) -> Reward:

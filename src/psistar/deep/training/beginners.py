@@ -88,8 +88,8 @@ class Beginners:
             later = np.minimum(rows + math.ceil(SPAN / stride), last)
         # A state does not tell which events have happened, so an outlook would lead past them.
         self._goal = goal if goal and episodes and not goal.events else None
-        expert = self._in_full_precision(self._problem.expert)
-        seen = expert.at(rows, 0).rows.observation
+        expert = self._problem.expert
+        seen = self._in_full_precision(expert).at(rows, 0).rows.observation
         self._on_the_way = float((self._goal.closeness(seen) < EDGE).mean()) if self._goal else 0.0
         self._shown = self._moves(expert, rows, later, 0, stride * math.ceil(SPAN / stride))
         layout = (*problem.normalizer.layout, (problem.actions.spec.width * self._airl.action_reward,))
@@ -177,7 +177,7 @@ class Beginners:
         env = rng.integers(buffer.envs, size=rows)
         for _ in range(SPAN):
             last = last + buffer.goes_on(last, env)
-        past = state.past.joined(self._moves(self._in_full_precision(buffer), time, last, env))
+        past = state.past.joined(self._moves(buffer, time, last, env))
         self._state = state._replace(past=past.at(spread_rows(len(past.before), self._most_rows)))
         if not self.checking:
             self._latest = self._finished(self._state, buffer)
@@ -190,8 +190,8 @@ class Beginners:
         return dataclasses.replace(buffer, normalizer=normalizer)
 
     def _moves(self, buffer: Buffer, time: Array, later: Array, env: Array, span: int = SPAN) -> Moves:
-        batches = buffer.at(time, env), buffer.at(later, env)
-        return Moves.of(*batches, self._airl.action_reward, self._goal, self._absorbing, span)
+        before, after = (self._in_full_precision(buffer).at(each, env) for each in (time, later))
+        return Moves.of(before, after, self._airl.action_reward, self._goal, self._absorbing, span)
 
     def _finished(self, state: RatioState, buffer: Buffer) -> LearnedReward:
         """`buffer` is that of the beginner which it was fitted against."""

@@ -14,6 +14,7 @@ from psistar.deep.envs.task import EnvLike
 from psistar.deep.evaluation.selection import Selection
 from psistar.deep.evaluation.stopping import Stopping
 from psistar.deep.learners.ppo import PPO
+from psistar.deep.learners.sac import SAC
 from psistar.deep.rewards.gail import GAIL
 from psistar.deep.supervised.augmentation import augmentable
 from psistar.deep.supervised.bc import Cloning
@@ -162,13 +163,16 @@ class RunSpec(Settings):
         if problem is None:
             return usual
         actions, pairs = math.prod(problem.actions.spec.shape), problem.expert.capacity
-        steady = isinstance(self.method, GAIL) and not any(self.bonus) and problem.steady
+        plain = isinstance(self.method, GAIL) and isinstance(self.learner, SAC) and not any(self.bonus)
+        gait = problem.steady and problem.actions.spec.kind == "real"
+        shown = problem.expert.rows.action is not None
         return usual._replace(
             actions=actions,
             pairs=pairs,
             augmentable=augmentable(problem),
-            steady=steady and problem.actions.spec.kind == "real",
-            shows_actions=problem.expert.rows.action is not None,
+            columns=sum(spec.width for spec in problem.normalizer.specs if spec.kind != "image"),
+            shows_actions=shown,
+            from_scratch=plain and gait and not (self.cloning and shown),
             cheap_steps=bool(problem.task.simulator) and isinstance(self.learner, PPO),
         )
 

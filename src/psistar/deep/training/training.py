@@ -31,6 +31,8 @@ CANDIDATE_SHARE, RACE_SHARE = 1 / 8, 1 / 2
 """Of a budget."""
 INTERVAL_GROWTH = 0.1
 """Evaluations are at least this share of the steps so far apart."""
+SCARCE = 0.1
+"""Steps are scarce if one full evaluation takes more than this share of the budget."""
 
 
 class Progress(NamedTuple):
@@ -234,8 +236,9 @@ class Training:
         clearly = bool(not policy and self.clone and best and best.steps == self.clone.steps)
         if clearly and best and selector.selection.luck(best) and not selector.rechecked:
             selector.recheck(self._max_steps - self.steps - allowance - self._reserve, self.clock.out_of_time)
+        thrifty = self._allowance > SCARCE * self._max_steps
         found = selector.evaluate(
-            policy or self.algorithm.policy, allowance, others, self.clock.out_of_time, clearly
+            policy or self.algorithm.policy, allowance, others, self.clock.out_of_time, clearly, thrifty
         )
         if found:
             self._seconds_per_evaluation_step = (time.monotonic() - began) / (selector.steps - before)
