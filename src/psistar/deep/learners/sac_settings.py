@@ -19,8 +19,11 @@ from psistar.deep.core.usercode import Code
 from psistar.deep.learners.learner import Collection
 from psistar.deep.policies.architecture import Architecture
 
-FROM_SCRATCH = {"discount": 0.99, "tune_entropy": True, "target_std": 0.4, "cloning_weight": 10.0}
-FROM_SCRATCH |= {
+FROM_SCRATCH = {
+    "discount": 0.99,
+    "tune_entropy": True,
+    "target_std": 0.4,
+    "cloning_weight": 10.0,
     "expert_share": 0.25,
     "reward_gradient": 1.0,
     "value_scale": 3.0,
@@ -36,7 +39,7 @@ class SACSettings(Settings):
     entropy_weight: NotNegative = auto(0.1)
     """λ, the weight of the causal entropy: the temperature. By default 0.1, or 2.5/n² for n > 5 actions."""
     tune_entropy: bool = auto(False)
-    """Adjust λ, from that start, to keep a set entropy. By default wherever γ is 0.99 by default."""
+    """Adjust λ to keep a set entropy. By default on the task's reward, and for a gait from scratch."""
     target_std: NotNegative = auto(0.0)
     """Unless it is 0, tuning keeps this σ instead, and later half of it. For a gait from scratch, 0.4."""
     cloning_weight: NotNegative = auto(30.0)
