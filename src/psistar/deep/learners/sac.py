@@ -15,6 +15,7 @@ from psistar.deep.core.optimize import Optimized, polyak, scan, select
 from psistar.deep.data.buffer import Batch, Buffer
 from psistar.deep.learners.learner import CloningLoss, Demonstrated, RewardFunction
 from psistar.deep.learners.sac_settings import SACSettings
+from psistar.deep.policies.distributions import Gaussian
 from psistar.deep.policies.policy import Actor, Policy
 
 NOISY_STEPS = 50_000
@@ -183,7 +184,7 @@ class SAC(SACSettings):
                 value += self.reward_gradient * reward(tried)
             excess, bc = policy.excess_log_std(self.most_std), cloning(actor, keys[2])
             metrics = {"entropy": entropy.mean(), "entropy_weight": temperature, "cloning_loss": bc}
-            if self.target_std and not actor.sizes:
+            if self.target_std and isinstance(policy, Gaussian):
                 metrics["std"] = jnp.exp(policy.log_std.mean())
             return actor_loss(value, excess, bc, self.cloning_weight), metrics
 
