@@ -60,7 +60,7 @@ def copy(run, tmp_path):
 
 def test_the_folder_says_how_the_run_was_made(run, demos):
     settings = json.loads((run.path / "settings.json").read_text())
-    assert settings["learner"]["settings"]["discount"] == ps.SAC().discount
+    assert settings["learner"]["settings"]["discount"] == 0.99  # that for a gait from scratch
     assert settings["demos"]["sha256"] == ps.load_demos(demos).digest()
     assert settings["versions"]["numpy"] == np.__version__
     assert RunFolder(run.path).read_metrics() == run.metrics
