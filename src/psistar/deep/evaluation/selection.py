@@ -32,6 +32,7 @@ MISS = 0.2
 LIKENESS = 0.01
 """What is left of the distance's weight beside a rate."""
 WELL_AHEAD = 0.75
+"""A cost under this share of the best so far."""
 
 
 @dataclass(frozen=True)

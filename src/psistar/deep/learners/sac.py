@@ -19,6 +19,7 @@ from psistar.deep.policies.distributions import Gaussian
 from psistar.deep.policies.policy import Actor, Policy
 
 NOISY_STEPS = 50_000
+"""Steps before a tuned σ begins to fall."""
 
 
 def n_step_returns(

@@ -190,7 +190,8 @@ class Beginners:
         return dataclasses.replace(buffer, normalizer=normalizer)
 
     def _moves(self, buffer: Buffer, time: Array, later: Array, env: Array, span: int = SPAN) -> Moves:
-        before, after = (self._in_full_precision(buffer).at(each, env) for each in (time, later))
+        precise = self._in_full_precision(buffer)
+        before, after = precise.at(time, env), precise.at(later, env)
         return Moves.of(before, after, self._airl.action_reward, self._goal, self._absorbing, span)
 
     def _finished(self, state: RatioState, buffer: Buffer) -> LearnedReward:
