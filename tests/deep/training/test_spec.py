@@ -13,6 +13,7 @@ from psistar.app.runs.folder import RunFolder
 from psistar.app.runs.settings import Stored
 from psistar.app.sweep.grid import cells
 from psistar.deep.core.settings import Auto, Context
+from psistar.deep.rewards.discriminator import gradient_penalty
 from psistar.deep.training.presets import PARTS
 
 ENV = "probes:Corridor-v0"
@@ -50,12 +51,32 @@ def test_no_default_is_left_unresolved(name, context):
 
 
 def test_a_flag_at_its_usual_value_is_not_adapted():
+    wide = Context(columns=512, gait=True)
+
     def rate(*flags):
         spec = train.read(["d", "--out", "o", *flags])[1].chosen()
-        return spec.resolved(Context(actions=16)).learner.learning_rate
+        return spec.resolved(wide).learner.learning_rate
 
     assert (rate(), rate("--sac.learning-rate", "0.001")) == (0.00025, 0.001)
-    assert ps.SAC(learning_rate=None).resolved(Context(actions=16)).learning_rate == 0.00025
+    assert ps.SAC(learning_rate=None).resolved(wide).learning_rate == 0.00025
+
+
+@pytest.mark.parametrize("gait", [False, True])
+def test_more_actions_add_neither_to_a_clones_noise_nor_to_its_entropy_bonus(gait):
+    few, many = (ps.SAC().resolved(Context(actions=n, gait=gait)) for n in (16, 400))
+    assert 16 * few.most_std**2 == pytest.approx(400 * many.most_std**2)
+    assert 16 * few.entropy_weight == pytest.approx(400 * many.entropy_weight)
+    assert many.initial_std == many.most_std
+
+
+def test_repeating_a_gaits_columns_leaves_the_penalty_on_the_same_reward_as_it_was():
+    """With each column four times over, a quarter of each slope gives the same logits."""
+    slopes = np.full((1, 50), 0.3)
+    once, repeated = (
+        ps.GAIL().resolved(Context(columns=each.size, gait=True)).gradient_penalty * gradient_penalty(each)
+        for each in (slopes, np.tile(slopes, 4) / 4)
+    )
+    assert once == pytest.approx(repeated)
 
 
 @pytest.mark.parametrize(
@@ -75,7 +96,7 @@ def test_only_gail_with_no_clone_to_start_from_gets_the_defaults_for_finding_a_g
 
 @pytest.mark.parametrize(("columns", "actions", "weight"), [(8, 2, 2), (800, 200, 2), (2, 8, 1)])
 def test_an_action_weighs_as_much_as_a_state_however_wide_they_are(columns, actions, weight):
-    context = Context(actions, columns=columns, from_scratch=True)
+    context = Context(actions, columns=columns, gait=True, cloned=False)
     assert ps.SAC().resolved(context).action_weight == ps.GAIL().resolved(context).action_weight == weight
 
 

@@ -59,10 +59,15 @@ class Context(NamedTuple):
     columns: int = 1
     """Of a state, images aside."""
     shows_actions: bool = True
-    from_scratch: bool = False
-    """Whether GAIL and SAC must find a gait with no clone of recorded actions to start from."""
+    gait: bool = False
+    """Whether GAIL and SAC learn continuous actions that head for no end, with no other reward."""
     cheap_steps: bool = False
     """Whether PPO has a compiled sampler, so that its updates cost more than its steps."""
+
+    @property
+    def from_scratch(self) -> bool:
+        """Whether a gait must be found with no clone of recorded actions to start from."""
+        return self.gait and not (self.cloned and self.shows_actions)
 
     @property
     def action_weight(self) -> float:

@@ -61,7 +61,7 @@ class Discriminating(Settings, Adversary[State]):
     update_every: Count = auto(16)
     """Environment steps per update, at least one a round. By default 16, and 512 beside PPO in JAX."""
     gradient_penalty: NotNegative = auto(0.5)
-    """Weight of the gradient penalty between the two sides. For a gait with no actions, 0.1."""
+    """The gradient penalty's weight. For a cloned gait, columns/40 if more; with no actions, 0.1."""
     entropy_bonus: NotNegative = 0.0
     """Weight of the discriminator's own entropy."""
     logit_bound: Positive = 5.0

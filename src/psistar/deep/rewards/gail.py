@@ -14,6 +14,8 @@ from psistar.deep.data.view import View
 from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
 
+USUAL_COLUMNS = 20
+
 
 class Discriminator(eqx.Module):
     network: Any
@@ -43,6 +45,9 @@ class GAIL(Discriminating):
             gail = gail.filled(action_weight=context.action_weight)
         elif context.from_scratch:  # on states alone, a smoother reward pays well for just staying up
             gail = gail.filled(gradient_penalty=0.1)
+        elif context.gait:  # spread over more columns, the same reward has a shorter gradient
+            width = max(1, context.columns / USUAL_COLUMNS)
+            gail = gail.filled(gradient_penalty=gail.gradient_penalty * width)
         return Discriminating.resolved(gail, context)
 
     @property

@@ -30,6 +30,8 @@ from psistar.errors import InputError
 
 USUAL_PAIRS, MAX_UPDATES = 200, 15_000
 USUAL_ERROR, WEIGHTS = 0.002, (0.3, 30.0)
+RECORDED_WEIGHT = 5.0
+"""Of pairs with no synthetic ones among them. They hold the policy only where the expert went."""
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,7 @@ class Cloning(Settings):
         """The better the pairs are, the less a learned reward has to add, and the more they weigh."""
         expert = problem.expert
         if not (self.teacher and augmentable(problem)):
-            weight = np.clip(np.sqrt(expert.capacity / USUAL_PAIRS), 1, 10)
-            return CloningData(expert, self.batch_size, np.float32(weight))
+            return CloningData(expert, self.batch_size, np.float32(RECORDED_WEIGHT))
         pairs, error = augmented(expert, np.random.default_rng([seed, 3]))
         # As in a Gaussian log-likelihood: a sum over the actions, divided by the variance of the error.
         weight = np.clip(problem.actions.spec.width * USUAL_ERROR / (error + 1e-9), *WEIGHTS)

@@ -164,15 +164,13 @@ class RunSpec(Settings):
             return usual
         actions, pairs = math.prod(problem.actions.spec.shape), problem.expert.capacity
         plain = isinstance(self.method, GAIL) and isinstance(self.learner, SAC) and not any(self.bonus)
-        gait = problem.steady and problem.actions.spec.kind == "real"
-        shown = problem.expert.rows.action is not None
         return usual._replace(
             actions=actions,
             pairs=pairs,
             augmentable=augmentable(problem),
             columns=sum(spec.width for spec in problem.normalizer.specs if spec.kind != "image"),
-            shows_actions=shown,
-            from_scratch=plain and gait and not (self.cloning and shown),
+            shows_actions=problem.expert.rows.action is not None,
+            gait=plain and problem.steady and problem.actions.spec.kind == "real",
             cheap_steps=bool(problem.task.simulator) and isinstance(self.learner, PPO),
         )
 
