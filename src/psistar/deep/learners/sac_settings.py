@@ -22,11 +22,10 @@ from psistar.deep.policies.architecture import Architecture
 
 MOST_ENTROPY_WEIGHT = 0.4
 """Of the mean entropy of an action's entries, so that more entries earn no larger a bonus."""
-MOST_NOISE, MOST_GAIT_NOISE = 1.75, 1.2
+MOST_NOISE, MOST_GAIT_NOISE = 1.75, 1.4
 """The length σ√n of a clone's noise. More would hide its skill from the adversary, and trip a gait."""
 USUAL_FAN_IN = 128
 """Adam moves a unit in proportion to its inputs, so a wider state gets a smaller step."""
-GAIT = {"value_scale": 3.0, "polyak": 0.05}
 FROM_SCRATCH = {
     "discount": 0.99,
     "tune_entropy": True,
@@ -34,6 +33,8 @@ FROM_SCRATCH = {
     "cloning_weight": 10.0,
     "expert_share": 0.25,
     "reward_gradient": 1.0,
+    "value_scale": 3.0,
+    "polyak": 0.05,
     "update_every": 2,
 }
 
@@ -57,7 +58,7 @@ class SACSettings(Settings):
     initial_std: Positive = auto(0.5)
     """Standard deviation of actions at the start. By default 0.5 or less, and 1 on the task's reward."""
     most_std: Positive = auto(3.0)
-    """Its maximum. After cloning it is 1.75/√n for n actions, or for a gait 1.2/√n; else 3, no limit."""
+    """Its maximum. After cloning it is 1.75/√n for n actions, or for a gait 1.4/√n; else 3, no limit."""
     critics: Count = 2
     """How many critics there are. The lowest value counts."""
     expert_share: BelowOne = auto(0.0)
@@ -65,17 +66,17 @@ class SACSettings(Settings):
     reward_gradient: NotNegative = auto(0.0)
     """Weight of the step's own reward in the actor's objective. By default 1 for a gait from scratch."""
     action_weight: Positive = auto(1.0)
-    """The critics see actions times this. For a gait, √(columns/n) if that is over 1."""
+    """The critics see actions times this. For a gait from scratch, √(columns/n) if that is over 1."""
     value_scale: Positive = auto(1.0)
-    """Their outputs are times this, to reach large values soon. For a gait, 3."""
+    """Their outputs are times this, to reach large values soon. For a gait from scratch, 3."""
     learning_rate: Positive = auto(1e-3)
     """Adam's step size. By default 0.001, and for a gait 0.128/columns if that is less."""
     batch_size: Count = 128
     """Transitions per update."""
-    return_steps: Count = auto(3)
-    """Rewards summed before the target bootstraps. By default 3, and 5 for a cloned gait."""
+    return_steps: Count = 3
+    """Rewards summed before the target bootstraps."""
     polyak: Fraction = auto(0.02)
-    """How far the target critics move toward the critics at each update. For a gait, 0.05."""
+    """How far the target critics move toward the critics at each update. For a gait from scratch, 0.05."""
     update_every: Count = auto(4)
     """Environment steps per update of the critics. For a gait from scratch, 2."""
     actor_every: Count = 2
@@ -106,12 +107,10 @@ class SACSettings(Settings):
         else:
             sac = sac.filled(entropy_weight=min(float(sac.entropy_weight), MOST_ENTROPY_WEIGHT / n))
         if context.gait:
-            rate = sac.learning_rate * USUAL_FAN_IN / max(USUAL_FAN_IN, context.columns)
-            sac = sac.filled(learning_rate=rate, action_weight=context.action_weight, **GAIT)
+            sac = sac.filled(learning_rate=sac.learning_rate / max(1, context.columns / USUAL_FAN_IN))
         if context.from_scratch:  # there is no skill to keep, and a great deal to find
-            sac = sac.filled(**FROM_SCRATCH)
+            sac = sac.filled(action_weight=context.action_weight, **FROM_SCRATCH)
         elif context.cloned:
             most = (MOST_GAIT_NOISE if context.gait else MOST_NOISE) / math.sqrt(n)
             sac = sac.filled(most_std=max(most, 0 if isinstance(sac.initial_std, Auto) else sac.initial_std))
-            sac = sac.filled(return_steps=5) if context.gait else sac
         return Settings.resolved(sac.filled(initial_std=min(float(sac.initial_std), sac.most_std)), context)
