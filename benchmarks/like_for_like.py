@@ -4,11 +4,10 @@ import time
 
 from harness import bare_pairs, options, print_table, remembered, whole_episodes
 from peers import run_peer
-from speed import peer_gail
+from speed import TASK, peer_gail
 
 import psistar as ps
 
-TASK = "Hopper-v5"
 ROUNDS = 40
 EPOCHS, BATCH = 48, 32
 
@@ -62,7 +61,7 @@ def cloning_seconds() -> float:
 def main() -> None:
     arguments = "imitation_bc.py", "Hopper-v4", whole_episodes(TASK), EPOCHS
     theirs = remembered("peer-cloning", lambda: run_peer("imitation", options().peers, *arguments))
-    ours, their_rate = cloning_seconds(), peer_gail(TASK)["steps_per_second"]
+    ours, their_rate = cloning_seconds(), peer_gail()["steps_per_second"]
     rows = [
         [
             f"Cloning, {EPOCHS} epochs of 4,000 pairs",

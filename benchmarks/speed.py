@@ -1,10 +1,13 @@
-"""Wall time from 200 pairs to an expert policy, beside imitation's tuned GAIL. Run it on an idle machine."""
+"""Wall time from 200 pairs to an expert Hopper, beside imitation's tuned GAIL. Run it on an idle machine."""
 
+import dataclasses
+import os
 import statistics
 from pathlib import Path
+from unittest import mock
 
 import matplotlib.pyplot as plt
-from gaits import trials
+from gaits import GOOD, trials
 from harness import (
     Result,
     Trial,
@@ -19,69 +22,70 @@ from harness import (
 )
 from peers import run_peer
 
-TASKS = ("Hopper-v5", "HalfCheetah-v5")
-PEER_SECONDS = 900
-EXPERT = 0.9
+TASK, PEER_SECONDS = "Hopper-v5", 1800
+WARM, COLD, ALONE = "no flags", "no flags, cold start", "--no-cloning"
 
 
-def peer_gail(task: str) -> Result:
+def peer_gail() -> Result:
     """imitation's Gymnasium has only the v4 tasks, whose dynamics are the same."""
-    arguments = (
-        task.replace("v5", "v4"),
-        bare_pairs(whole_episodes(task), 0),
-        0,
-        PEER_SECONDS,
-        *references(task),
-    )
+    given = TASK.replace("v5", "v4"), bare_pairs(whole_episodes(TASK), 0), 0, PEER_SECONDS, *references(TASK)
     return remembered(
-        f"peer-{task}", lambda: run_peer("imitation", options().peers, "imitation_gail.py", *arguments)
+        f"peer-{TASK}", lambda: run_peer("imitation", options().peers, "imitation_gail.py", *given)
     )
 
 
-def row(task: str, ours: list[Trial], peer: list[Result]) -> list[str]:
-    last, seconds = peer[-1], statistics.median(trial.result()["seconds"] for trial in ours)
-    reached = last["score"] >= EXPERT
-    best = last["score"] if reached else max(point["score"] for point in peer)
-    return [
-        task,
-        f"{best:.2f}{'' if reached else ' at best'} in {last['seconds']:.0f} s, "
-        f"{last['steps'] / 1e6:.2f}M steps",
-        listed(ours, "score", ".2f"),
-        listed(ours, "seconds", ".1f"),
-        f"**{'' if reached else 'over '}{min(last['seconds'], PEER_SECONDS) / seconds:.0f}×**",
-    ]
+def timed(name: str, runs: list[Trial], warm: bool) -> list[Trial]:
+    """The cache is warmed by a short run on other pairs."""
+    runs = [dataclasses.replace(trial, name=name) for trial in runs]
+    cache = {"JAX_ENABLE_COMPILATION_CACHE": str(warm), "XDG_CACHE_HOME": str(options().out / "cache")}
+    with mock.patch.dict(os.environ, cache):
+        if warm:
+            flags = "--no-cloning" * ("--no-cloning" in runs[0].command)
+            command = f"{trials('pairs', TASK)[-1].command} --steps 10000 {flags}"
+            run_all([dataclasses.replace(runs[0], name=f"warming-{name}", command=command)], only="")
+        run_all(runs)
+    return runs
 
 
-def plot(ours: dict[str, list[Trial]], peers: dict[str, list[Result]], path: Path) -> None:
-    figure, axes = plt.subplots(1, len(TASKS), figsize=(9, 3.3), sharey=True, layout="constrained")
-    for task, axis in zip(TASKS, axes, strict=True):
-        for trial in ours[task]:
-            end = trial.result()
-            times, scores = zip(*((p["seconds"], p["score"]) for p in [*trial.curve(), end]), strict=True)
-            [mine] = axis.plot(times, scores, "o-", color="C0", alpha=0.75, linewidth=1.2, markevery=[-1])
-        [theirs] = axis.plot(
-            *zip(*((p["seconds"], p["score"]) for p in peers[task]), strict=True), color="C1"
-        )
-        axis.axhline(EXPERT, color="0.5", linewidth=0.8, linestyle=":")
-        ticks = [3, 10, 30, 100, 300, 900]
-        axis.set(
-            title=f"{task}, from 200 pairs", xlabel="seconds from a cold start", xscale="log", xlim=(2, 1100)
-        )
-        axis.set_xticks(ticks, map(str, ticks))
-        axis.spines[["top", "right"]].set_visible(False)
-    axes[0].set(ylabel="score (0 random, 1 expert)")
-    labels = ["psistar with no flags, 5 seeds; a dot marks its exit", "imitation's tuned GAIL, 1 seed"]
-    figure.legend([mine, theirs], labels, loc="outside lower center", ncols=2, frameon=False)
+def row(label: str, ours: list[Trial], peer: Result) -> list[str]:
+    seconds = statistics.median(trial.result()["seconds"] for trial in ours)
+    ratio = f"**{'' if peer['score'] >= GOOD else 'over '}{peer['seconds'] / seconds:.0f}×**"
+    return [label, listed(ours, "score", ".2f"), listed(ours, "seconds", ".1f"), ratio]
+
+
+def plot(ours: dict[str, list[Trial]], peer: list[Result], path: Path) -> None:
+    figure, axis = plt.subplots(figsize=(8, 3.5), layout="constrained")
+    lines = {}
+    for label, colour in ((WARM, "C0"), (ALONE, "C2")):
+        for trial in ours[label]:
+            points = [(point["seconds"], point["score"]) for point in [*trial.curve(), trial.result()]]
+            [lines[f"psistar, {label}"]] = axis.plot(
+                *zip(*points, strict=True), "o-", color=colour, alpha=0.75, linewidth=1.2, markevery=[-1]
+            )
+    points = [(point["seconds"], point["score"]) for point in peer]
+    [lines["imitation's tuned GAIL"]] = axis.plot(*zip(*points, strict=True), color="C1")
+    axis.axhline(GOOD, color="0.5", linewidth=0.8, linestyle=":")
+    axis.set(title=f"{TASK}, from 200 pairs", xscale="log", ylabel="score (0 random, 1 expert)")
+    axis.set_xlabel("seconds; each line is a seed, and a dot marks the exit of its process")
+    axis.set_xticks(ticks := [3, 10, 30, 100, 300, 1000], map(str, ticks))
+    axis.spines[["top", "right"]].set_visible(False)
+    figure.legend(lines.values(), lines, loc="outside lower center", ncols=3, frameon=False)
     figure.savefig(path, dpi=110)
 
 
 def main() -> None:
-    ours = {task: trials("pairs", task)[:5] for task in TASKS}
-    peers = {task: peer_gail(task)["curve"] for task in TASKS}
-    run_all(trial for trials in ours.values() for trial in trials)
-    header = ["Task", "imitation", "psistar's scores", "Its seconds", "Ratio at the median"]
-    print_table(header, (row(task, ours[task], peers[task]) for task in TASKS))
-    plot(ours, peers, options().out / "speed.png")
+    peer, pairs = peer_gail()["curve"], trials("pairs", TASK)[:5]
+    ours = {
+        WARM: timed("warm", pairs, warm=True),
+        COLD: timed("cold", pairs, warm=False),
+        ALONE: timed("adversary", trials("alone", TASK), warm=True),
+    }
+    print("imitation: {score:.2f} in {seconds:.0f} s and {steps:,} steps\n".format(**peer[-1]))
+    print_table(
+        ["psistar", "Scores", "Seconds", "Ratio at the median"],
+        (row(label, runs, peer[-1]) for label, runs in ours.items()),
+    )
+    plot(ours, peer, options().out / "speed.png")
 
 
 if __name__ == "__main__":
