@@ -128,6 +128,43 @@ def test_a_lucky_policy_loses_its_standing_when_it_is_played_again():
     assert (selector.best.steps, selector.rechecked) == (found.steps, True)
 
 
+def test_a_policy_that_was_kept_on_few_episodes_is_rechecked_on_a_full_evaluation():
+    selector = corridor_selector()
+    found = selector.evaluate(Scripted(lambda seen: probes.stay_alive(seen - 0.01)), 10**6, 0, thrifty=True)
+    selector.recheck(10**6, lambda: False)
+    assert found.episodes < selector.best.episodes == selector.verdict_episodes
+
+
+@pytest.mark.parametrize(
+    ("best", "verdict", "overruled"),
+    [(0.2, 2, True), (0.2, 0.9, False), (0.95, 1.05, False), (1.5, 9, False)],
+)
+def test_a_verdict_overrules_a_close_policy_only_if_it_is_clearly_worse(best, verdict, overruled):
+    selector = corridor_selector()
+    selector.best = Evaluation(8, 30, 0, estimate=best * CLOSE)
+    assert selector.overruled(Evaluation(8, 30, 0, estimate=verdict * CLOSE)) == overruled
+    assert selector.best.estimate == CLOSE * (verdict if overruled else best)
+
+
+@pytest.mark.parametrize("budget", [{}, {"steps": 50_000, "stop_early": True}])
+def test_only_a_run_with_no_budget_goes_on_when_its_verdict_shows_a_lucky_match(budget, monkeypatch):
+    real = PolicySelector.judge
+    monkeypatch.setattr(PolicySelector, "judge", lambda *given: real(*given)._replace(estimate=POOR))
+    demos = probes.corridor_demos(episodes=20)
+    training = ps.prepare(demos, "Corridor-v0", selection=ps.Selection("likeness"), **budget)
+    practises = any(training.algorithm.steps for _ in training)
+    found = practises, training.stopped, training.verdict is None, training.best.estimate == POOR
+    assert found == ((False, "matched", False, False) if budget else (True, None, True, True))
+
+
+def test_a_close_policy_that_came_late_is_given_no_more_time_than_an_early_one():
+    def reason(is_close):
+        best = Standing(CLOSE / 2, 0.0, False, False, 200_000, is_close)
+        return ps.Stopping().reason(best, Mark(CLOSE / 2, 200_000), 230_000, 5000)
+
+    assert [reason(True), reason(False)] == ["plateau", None]
+
+
 def test_a_goal_rate_that_may_be_short_by_chance_alone_gets_little_more_practice():
     def reason(rate, episodes, practised=True, demonstrated=1):
         found, selection = Evaluation(episodes, 200, 0, estimate=0, goal_rate=rate), ps.Selection()

@@ -12,6 +12,7 @@ from gymnasium import spaces
 
 import psistar as ps
 from psistar.deep.envs.controllers import observation_at
+from psistar.deep.rewards import outlook
 from psistar.deep.training import beginners
 
 EVERY_OBSERVATION = spaces.Dict(
@@ -120,6 +121,7 @@ def test_other_spaces_are_refused_before_training():
 
 def test_beginners_take_every_kind_of_observation_and_a_vector_env(tmp_path, monkeypatch):
     monkeypatch.setattr(beginners, "CEILINGS", (600, 650))
+    monkeypatch.setattr(outlook, "UPDATES", 10)
     env = gym.vector.SyncVectorEnv([lambda: Anything(ACTIONS["Box"])] * 2)
     method, demos = ps.AIRL(attempts=1, action_reward=True, hidden=(4,)), recorded(ACTIONS["Box"])[1]
     few = {"selection": ps.Selection(episodes=1), "cloning": ps.Cloning(updates=100)}

@@ -31,7 +31,7 @@ MISS = 0.2
 """The gap of a policy that always misses the goal. A match then misses one time in fifty, and is close."""
 LIKENESS = 0.01
 """What is left of the distance's weight beside a rate."""
-WELL_AHEAD = 0.75
+WELL_AHEAD = 1 - Stopping.progress
 """A cost under this share of the best so far."""
 
 
@@ -79,8 +79,13 @@ class Selection(Settings):
 
     def passing(self, found: Evaluation, to_beat: float) -> bool:
         """Well ahead of the best, and yet not close. It is likely to be replaced soon in its turn."""
-        by_distance = self.by != "return" and self._rate(found) is None
-        return by_distance and CLOSE <= self.cost(found) < WELL_AHEAD * to_beat
+        return self._by_distance(found) and CLOSE <= self.cost(found) < WELL_AHEAD * to_beat
+
+    def is_close(self, found: Evaluation) -> bool:
+        return self._by_distance(found) and self.cost(found) < CLOSE
+
+    def _by_distance(self, found: Evaluation) -> bool:
+        return self.by != "return" and found.estimate is not None and self._rate(found) is None
 
     def _rate(self, found: Evaluation) -> float | None:
         return {"demonstrations": found.goal_rate, "success": found.success_rate or 0.0}.get(self.by)
@@ -132,7 +137,8 @@ class PolicySelector:
         gap, confirmed = self.selection.gap(best), best.episodes >= self.max_episodes
         goal = self.evaluator.goal
         excuse = self.selection.excuse(best, practised, goal.demonstrated if goal else 1.0)
-        return Standing(gap, excuse, confirmed, self.selection.by == "return", best.steps)
+        is_return, is_close = self.selection.by == "return", self.selection.is_close(best)
+        return Standing(gap, excuse, confirmed, is_return, best.steps, is_close)
 
     def evaluate(
         self,
@@ -146,7 +152,7 @@ class PolicySelector:
         """Play the policy within `allowance` steps, and keep it if it is best. None if no episode fits.
 
         To be `clearly` the best, it must win by more than the luck of the best so far.
-        Where steps are scarce, a `thrifty` evaluation is content with few episodes of a passing policy.
+        A `thrifty` evaluation is content with few episodes of a passing policy.
         """
         episodes: list[Episode] = []
         limit, to_beat = self.steps + allowance, self.selection.cost(self.best) if self.best else math.inf
@@ -198,9 +204,19 @@ class PolicySelector:
         """Play the best again. It was the luckiest of many, so its figures give way to the new ones."""
         self.rechecked, policy, best = True, self.best_policy, self.best
         if policy and best:
-            episodes = self._play(policy, best.episodes, self.steps + allowance, out_of_time)
-            if len(episodes) == best.episodes:
+            wanted = max(best.episodes, self._stages[CONFIRMING - 1])
+            episodes = self._play(policy, wanted, self.steps + allowance, out_of_time)
+            if len(episodes) >= best.episodes:
                 self.best = self.evaluator(episodes)._replace(steps=best.steps)
+
+    def overruled(self, verdict: Evaluation) -> bool:
+        """Whether the best was close by luck alone. Its figures then give way to the verdict's."""
+        best, selection = self.best, self.selection
+        if best is None or not selection.is_close(best) or selection.is_close(verdict):
+            return False
+        if lucky := selection.cost(best) < WELL_AHEAD * selection.cost(verdict):
+            self.best, self.rechecked = verdict._replace(steps=best.steps), True
+        return lucky
 
     def judge(
         self, policy: Policy, allowance: int, other_steps: int, out_of_time: Callable[[], bool]

@@ -45,6 +45,8 @@ class Standing(NamedTuple):
     """Its gap is then minus a return, of which nobody knows the best."""
     steps: int
     """When it was found."""
+    is_close: bool = False
+    """By the distance, where that alone ranks it."""
 
 
 class Mark(NamedTuple):
@@ -82,4 +84,5 @@ class Stopping(Settings):
             return "matched"
         else:  # the closer the match, the less there is to gain, and the less time it gets
             patience = min(max(1000 * (best.gap - best.excuse) - 6, self.min_patience), self.max_patience)
-        return "plateau" if steps - mark.steps > max(patience * interval, mark.steps / 2) else None
+        slow = 0 if best.is_close else mark.steps / 2  # what took long to come this far may yet go further
+        return "plateau" if steps - mark.steps > max(patience * interval, slow) else None

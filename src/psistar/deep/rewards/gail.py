@@ -15,6 +15,7 @@ from psistar.deep.rewards.adversary import Game, Reward
 from psistar.deep.rewards.discriminator import Discriminating, State
 
 USUAL_COLUMNS = 20
+"""The width of a gait's state up to which the gradient penalty stays as it is."""
 
 
 class Discriminator(eqx.Module):

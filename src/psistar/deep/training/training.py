@@ -120,7 +120,13 @@ class Training:
                 self.stopped = "seconds"
                 return
             reason = "seconds" if self.algorithm.cloning else (yield from self._play())
-            last, self._policy_stopped = self._judge(), reason
+            last = self._judge()
+            while self._stopped_too_soon(reason):
+                self.verdict = None
+                yield last
+                reason = yield from self._play()
+                last = self._judge()
+            self._policy_stopped = reason
         if self.beginners:
             yield last
             yield from (Progress(self.steps, None) for _ in self.beginners.play(self._beginners_budget))
@@ -181,6 +187,15 @@ class Training:
             yield self._evaluate(self._max_steps - self.steps - self._verdict_steps)
         return reason
 
+    def _stopped_too_soon(self, reason: Reason) -> bool:
+        """A run with no budget goes on if the verdict finds what its own episodes had missed."""
+        room = self.spec.open_ended and self.steps + self._allowance + self._reserve <= self._max_steps
+        converged = reason in ("matched", "plateau")
+        if not (room and converged and self.verdict and self.selector.overruled(self.verdict)):
+            return False
+        self._mark = Mark(self.spec.selection.gap(self.verdict), self.steps)
+        return True
+
     @property
     def _max_steps(self) -> int:
         if self.spec.open_ended:
@@ -236,7 +251,8 @@ class Training:
         clearly = bool(not policy and self.clone and best and best.steps == self.clone.steps)
         if clearly and best and selector.selection.luck(best) and not selector.rechecked:
             selector.recheck(self._max_steps - self.steps - allowance - self._reserve, self.clock.out_of_time)
-        thrifty = self._allowance > SCARCE * self._max_steps
+        # A run that stops by itself rechecks its best first, so a few lucky episodes do no lasting harm.
+        thrifty = bool(self.spec.stop_early) or self._allowance > SCARCE * self._max_steps
         found = selector.evaluate(
             policy or self.algorithm.policy, allowance, others, self.clock.out_of_time, clearly, thrifty
         )
