@@ -251,8 +251,8 @@ class Training:
         clearly = bool(not policy and self.clone and best and best.steps == self.clone.steps)
         if clearly and best and selector.selection.luck(best) and not selector.rechecked:
             selector.recheck(self._max_steps - self.steps - allowance - self._reserve, self.clock.out_of_time)
-        # A run that stops by itself rechecks its best first, so a few lucky episodes do no lasting harm.
-        thrifty = bool(self.spec.stop_early) or self._allowance > SCARCE * self._max_steps
+        # A run with no budget rechecks its best before a plateau ends it, so it can afford a lucky one.
+        thrifty = self.spec.open_ended or self._allowance > SCARCE * self._max_steps
         found = selector.evaluate(
             policy or self.algorithm.policy, allowance, others, self.clock.out_of_time, clearly, thrifty
         )
