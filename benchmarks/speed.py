@@ -34,13 +34,12 @@ def peer_gail() -> Result:
     )
 
 
-def timed(name: str, runs: list[Trial], warm: bool) -> list[Trial]:
-    """The cache is warmed by a short run on other pairs."""
+def timed(name: str, runs: list[Trial], warm: bool, flags: str = "") -> list[Trial]:
+    """The cache is warmed by a short run on other pairs, with the `flags` that shape the runs."""
     runs = [dataclasses.replace(trial, name=name) for trial in runs]
     cache = {"JAX_ENABLE_COMPILATION_CACHE": str(warm), "XDG_CACHE_HOME": str(options().out / "cache")}
     with mock.patch.dict(os.environ, cache):
         if warm:
-            flags = "--no-cloning" * ("--no-cloning" in runs[0].command)
             command = f"{trials('pairs', TASK)[-1].command} --steps 10000 {flags}"
             run_all([dataclasses.replace(runs[0], name=f"warming-{name}", command=command)], only="")
         run_all(runs)
@@ -78,7 +77,7 @@ def main() -> None:
     ours = {
         WARM: timed("warm", pairs, warm=True),
         COLD: timed("cold", pairs, warm=False),
-        ALONE: timed("adversary", trials("alone", TASK), warm=True),
+        ALONE: timed("adversary", trials("alone", TASK), warm=True, flags=ALONE),
     }
     print("imitation: {score:.2f} in {seconds:.0f} s and {steps:,} steps\n".format(**peer[-1]))
     print_table(

@@ -1,9 +1,12 @@
+import dataclasses
+
 import probes
 import pytest
 
 import psistar as ps
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.task import Task
+from psistar.deep.envs.watching import Endings
 from psistar.deep.evaluation.distance import CLOSE, POOR, OccupancyDistance
 from psistar.deep.evaluation.evaluate import play_task
 
@@ -53,3 +56,18 @@ def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
 def test_bare_pairs_tell_a_fall_from_an_end_of_the_experts_kind():
     experts = probes.finish_fast, probes.stay_alive
     assert [compare(problem_of(each, bare=True), probes.finish_fast).fall_rate for each in experts] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("task_falls", "last_step", "fall_rate"), [(True, "astray", 1), (True, "shown", 0), (False, "astray", 0)]
+)
+def test_in_a_task_that_falls_an_end_is_the_experts_only_if_its_very_last_step_is(
+    task_falls, last_step, fall_rate
+):
+    problem = problem_of(probes.stay_alive, bare=True)
+    problem = dataclasses.replace(problem, endings=Endings(probes.LIMIT, falls=task_falls))
+    late = [each._replace(terminated=True) for each in play_task(probes.stay_alive, problem.task, 20, 50)]
+    for each in late:
+        each.observations["observation"][-1] = problem.demos.observations[9] + (last_step == "astray")
+        each.actions[-1] = problem.demos.actions[9]
+    assert OccupancyDistance(problem.demos, problem).compare(late).fall_rate == fall_rate

@@ -157,6 +157,18 @@ def test_only_a_run_with_no_budget_goes_on_when_its_verdict_shows_a_lucky_match(
     assert found == ((False, "matched", False, False) if budget else (True, None, True, True))
 
 
+@pytest.mark.parametrize(("episodes", "rechecked"), [(2, True), (64, False)])
+def test_a_best_that_outstays_its_few_episodes_is_played_again(episodes, rechecked):
+    training = ps.prepare(probes.corridor_demos(episodes=20), "Corridor-v0", steps=10**6)
+    rows = (progress.row for progress in training if progress.row)
+    next(rows)
+    selector = training.selector
+    selector.best = lucky = Evaluation(episodes, 30, 0, estimate=2 * CLOSE, steps=-(10**6))
+    selector.best_policy, selector.evaluate = Scripted(probes.finish_fast), lambda *_: None
+    next(rows)
+    assert (selector.best.estimate > POOR, selector.best == lucky) == (rechecked, not rechecked)
+
+
 def test_a_close_policy_that_came_late_is_given_no_more_time_than_an_early_one():
     def reason(is_close):
         best = Standing(CLOSE / 2, 0.0, False, False, 200_000, is_close)

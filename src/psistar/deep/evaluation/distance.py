@@ -60,6 +60,7 @@ class OccupancyDistance:
         self._unit = self._expert.within or 1.0
         self._episodes = len(rows)
         self._ends_known = episodes is not None and bool(episodes.whole.any())
+        self._task_falls = bool(problem.endings and problem.endings.falls)
         self.horizon, self._absorbed = problem.limit, np.zeros(1)
         if episodes and self._ends_known:
             terminated, known = episodes.ends == End.TERMINATED, episodes.whole
@@ -86,6 +87,7 @@ class OccupancyDistance:
             not self._ends_known
             and live < HOPELESS
             and self._end_as_the_expert_would(learner, apart, lengths, terminated)
+            and (not self._task_falls or self._land(episodes, apart))
         ):
             return Comparison(float(live), excess, 0.0)
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
@@ -110,14 +112,27 @@ class OccupancyDistance:
         due_share = closing[apart.argmin(axis=0)].mean() >= 0.6 * closing.mean()
         return bool(due_share and np.median(nearest[closing]) <= 1.5 * np.quantile(nearest, 0.9) + 1e-3)
 
+    def _land(self, episodes: Sequence[Episode], apart: np.ndarray) -> bool:
+        """Whether their very last steps are nearer to the demonstrations than most. A late fall's are not."""
+        lasts = [self._points(e.observations, e.actions, most=2)[1][-1] for e in episodes if e.terminated]
+        nearest = distances(np.array(lasts), self._expert.points).min(axis=1)
+        return bool(np.median(nearest) <= np.median(apart.min(axis=1)))
+
     def _left(self, lengths: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         return terminated * np.maximum(0, 1 - lengths / self.horizon)
 
-    def _sample(self, observations: Observations, actions: np.ndarray | None, lengths: np.ndarray) -> Sample:
-        rows, seen = with_frames(observations, MAX_POINTS)
+    def _points(
+        self, observations: Observations, actions: np.ndarray | None, most: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Evenly spaced rows from the first to the last, and their points."""
+        rows, seen = with_frames(observations, most)
         points = self._problem.normalizer(seen)
         if self._with_actions and actions is not None:
             points = np.concatenate([points, self._problem.actions.encode(actions[rows])], axis=1)
+        return rows, points
+
+    def _sample(self, observations: Observations, actions: np.ndarray | None, lengths: np.ndarray) -> Sample:
+        rows, points = self._points(observations, actions, MAX_POINTS)
         between = distances(points, points)
         starts = np.unique(np.searchsorted(rows, np.cumsum(lengths) - lengths))
         bias = _finite_sample_bias(between)

@@ -131,6 +131,13 @@ class PolicySelector:
     def steps(self) -> int:
         return self._envs.steps
 
+    @property
+    def provisional(self) -> bool:
+        """Whether the best was kept in passing, on a few episodes that may have been lucky."""
+        if (best := self.best) is None or best.episodes >= self._stages[CONFIRMING - 1]:
+            return False
+        return self.selection.passing(best, math.inf) and not self.selection.hopeless(best)
+
     def standing(self, practised: bool = False) -> Standing | None:
         if (best := self.best) is None:
             return None
@@ -207,7 +214,10 @@ class PolicySelector:
             wanted = max(best.episodes, self._stages[CONFIRMING - 1])
             episodes = self._play(policy, wanted, self.steps + allowance, out_of_time)
             if len(episodes) >= best.episodes:
-                self.best = self.evaluator(episodes)._replace(steps=best.steps)
+                self._reassess(best, self.evaluator(episodes))
+
+    def _reassess(self, best: Evaluation, found: Evaluation) -> None:
+        self.best, self.rechecked = found._replace(steps=best.steps), True
 
     def overruled(self, verdict: Evaluation) -> bool:
         """Whether the best was close by luck alone. Its figures then give way to the verdict's."""
@@ -215,7 +225,7 @@ class PolicySelector:
         if best is None or not selection.is_close(best) or selection.is_close(verdict):
             return False
         if lucky := selection.cost(best) < WELL_AHEAD * selection.cost(verdict):
-            self.best, self.rechecked = verdict._replace(steps=best.steps), True
+            self._reassess(best, verdict)
         return lucky
 
     def judge(

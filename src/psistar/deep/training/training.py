@@ -178,8 +178,7 @@ class Training:
                 schedule.evaluation_interval, INTERVAL_GROWTH * algorithm.steps, self._allowance / 4
             )
             due = algorithm.steps - self._evaluated_at >= interval
-            fits = self.steps + self._allowance + self._reserve <= self._max_steps
-            yield self._evaluate(self._allowance) if due and fits else Progress(self.steps, None)
+            yield self._evaluate(self._allowance) if due and self._spare >= 0 else Progress(self.steps, None)
         if not algorithm.steps and reason in ("steps", "seconds"):
             message = "The budget leaves no room for a round of %s steps, so no round was played."
             logging.getLogger("psistar").warning(message, f"{schedule.round_steps:,}")
@@ -189,7 +188,7 @@ class Training:
 
     def _stopped_too_soon(self, reason: Reason) -> bool:
         """A run with no budget goes on if the verdict finds what its own episodes had missed."""
-        room = self.spec.open_ended and self.steps + self._allowance + self._reserve <= self._max_steps
+        room = self.spec.open_ended and self._spare >= 0
         converged = reason in ("matched", "plateau")
         if not (room and converged and self.verdict and self.selector.overruled(self.verdict)):
             return False
@@ -220,6 +219,11 @@ class Training:
         last = self._steps_for(self.selector.max_episodes, self._allowance // 2)
         return (last or self._steps_for(self.selector.wave, self._allowance)) + self._verdict_steps
 
+    @property
+    def _spare(self) -> int:
+        """Steps that would be left for learning after one more evaluation."""
+        return self._max_steps - self.steps - self._allowance - self._reserve
+
     def _steps_for(self, episodes: int, most: int) -> int:
         return self.selector.horizon * min(episodes, self.selector.affordable(most))
 
@@ -249,9 +253,10 @@ class Training:
         # Practice may spoil what the goal cannot see, so a tie goes to the clone.
         best = self.best
         clearly = bool(not policy and self.clone and best and best.steps == self.clone.steps)
-        if clearly and best and selector.selection.luck(best) and not selector.rechecked:
+        patience = self.spec.stopping.min_patience * self.algorithm.schedule.evaluation_interval
+        outstays = best and selector.provisional and self.steps - best.steps > patience
+        if best and not selector.rechecked and (outstays or (clearly and selector.selection.luck(best))):
             selector.recheck(self._max_steps - self.steps - allowance - self._reserve, self.clock.out_of_time)
-        # A run with no budget rechecks its best before a plateau ends it, so it can afford a lucky one.
         thrifty = self.spec.open_ended or self._allowance > SCARCE * self._max_steps
         found = selector.evaluate(
             policy or self.algorithm.policy, allowance, others, self.clock.out_of_time, clearly, thrifty
