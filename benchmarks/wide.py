@@ -1,26 +1,30 @@
 """Every sampled method, learner and command, by Python and by the command line, on a small and a large input.
 
-Also one action, a slow task, the simulator's share of a run, and memory. Run it on an idle Linux machine.
+Also compilation, one action, a slow task, the simulator's share of a run, and memory.
+Run it on an idle Linux machine.
 """
 
 import contextlib
 import os
+import re
 import shlex
 import subprocess
 import sys
 import tempfile
 import time
 import timeit
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import gymnasium as gym
 import numpy as np
-from harness import PSISTAR, bare_pairs, options, print_table, whole_episodes
+from harness import PSISTAR, bare_pairs, derived, options, print_table, whole_episodes
 
 import psistar as ps
 
 STEPS = 6000
-LARGE_ROWS = 200_000
+SMALL, LARGE = "MountainCarContinuous-v0", "HumanoidStandup-v5"
 
 
 class Slow(gym.Wrapper):
@@ -36,10 +40,10 @@ class Slow(gym.Wrapper):
         return self.env.step(action)
 
 
-def seconds(command: list[str]) -> str:
+def seconds(command: list[str], digits: int = 1) -> str:
     began = time.monotonic()
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    return f"{time.monotonic() - began:.1f}"
+    return f"{time.monotonic() - began:.{digits}f}"
 
 
 def work(demos: Path, task: str, run: Path) -> dict[str, tuple[str, str]]:
@@ -51,12 +55,13 @@ def work(demos: Path, task: str, run: Path) -> dict[str, tuple[str, str]]:
             f"ps.imitate('{demos}', '{task}', steps={STEPS}, {keywords}, out='OUT')",
         )
 
+    def alone(flags: str, keywords: str) -> tuple[str, str]:
+        return training(f"{flags} --no-cloning", f"{keywords}, cloning=False")
+
     return {
-        **{
-            name: training(f"--method {name}", f"method='{name}'")
-            for name in ("bc", "gail", "airl", "fem", "gtal")
-        },
-        **{f"gail, {name}": training(f"--learner {name}", f"learner='{name}'") for name in ("ppo", "trpo")},
+        **{name: training(f"--method {name}", f"method='{name}'") for name in ("bc", "gail")},
+        **{name: alone(f"--method {name}", f"method='{name}'") for name in ("airl", "fem", "gtal")},
+        **{f"gail, {name}": alone(f"--learner {name}", f"learner='{name}'") for name in ("ppo", "trpo")},
         "gail, state-only": training("--state-only", "state_only=True"),
         "dagger": training(f"--method dagger --expert {run}", f"method=ps.DAgger(expert='{run}')"),
         "expert": (
@@ -78,15 +83,23 @@ def work(demos: Path, task: str, run: Path) -> dict[str, tuple[str, str]]:
     }
 
 
+def inputs() -> dict[str, Path]:
+    """Episodes of two tasks that nothing was tuned on, by simple controllers."""
+    gains = np.random.default_rng(0).normal(0, 0.2, (17, 45))
+    controllers = {
+        SMALL: (lambda seen: np.where(seen[1:] < 0, -1.0, 1.0), 10),
+        LARGE: (lambda seen: 0.4 * np.tanh(gains @ seen[:45]), 100),
+    }
+    return {
+        task: derived(task, lambda path, t=task, a=act, n=episodes: ps.save_demos(ps.record(a, t, n), path))
+        for task, (act, episodes) in controllers.items()
+    }
+
+
 def commands(scratch: Path) -> None:
-    ant = np.load(whole_episodes("Ant-v5"))
-    np.savez(
-        large := scratch / "large.npz",
-        **{k: np.resize(v, (LARGE_ROWS, *v.shape[1:])) for k, v in ant.items()},
-    )
     rows: dict[str, list[str]] = {}
-    for demos, task in ((whole_episodes("Acrobot-v1"), "Acrobot-v1"), (large, "Ant-v5")):
-        run = ps.imitate(whole_episodes(task), task, steps=STEPS, out=scratch / task).path
+    for task, demos in inputs().items():
+        run = ps.imitate(demos, task, steps=STEPS, out=scratch / task).path
         for name, (command, call) in work(demos, task, run).items():
             one, other = (str(Path(tempfile.mkdtemp(dir=scratch), "out")) for _ in range(2))
             rows.setdefault(name, []).extend(
@@ -107,8 +120,8 @@ def help_and_action(scratch: Path) -> list[list[str]]:
     policy, observation = ps.load_policy(run.path), np.zeros(11)
     first, later = (timeit.timeit(lambda: policy(observation), number=n) / n * 1e6 for n in (1, 20_000))
     return [
-        ["`psistar --help`", f"{seconds([*PSISTAR, '--help'])} s"],
-        ["`psistar train --help`", f"{seconds([*PSISTAR, 'train', '--help'])} s"],
+        ["`psistar --help`", f"{seconds([*PSISTAR, '--help'], 2)} s"],
+        ["`psistar train --help`", f"{seconds([*PSISTAR, 'train', '--help'], 2)} s"],
         ["One action of a Hopper policy", f"{later:.0f} µs; the first takes {first:.0f} µs"],
     ]
 
@@ -123,12 +136,40 @@ def slow_task(scratch: Path) -> list[list[str]]:
         "wide:Slow",
         "--steps",
         "2000",
+        "--no-cloning",
         "--overwrite",
     ]
     spread, single = (
         seconds([*command, *flags, "--out", scratch / "slow"]) for flags in ([], ["--workers=1"])
     )
     return [["2,000 steps of a task that takes 10 ms each", f"{spread} s; {single} s with `--workers 1`"]]
+
+
+def compiling_seconds(seed: int) -> str:
+    """Those of this process, in a run on Hopper."""
+    import jax.monitoring
+
+    spans: dict[str, list[tuple[float, float]]] = {"backend_compile": [], "jaxpr": []}
+    for name, found in spans.items():
+        jax.monitoring.register_event_time_span_listener(
+            lambda event, start, end, name=name, found=found, **_: (
+                name in event and found.append((start, end))
+            )
+        )
+    ps.imitate(bare_pairs(whole_episodes("Hopper-v5"), seed), "Hopper-v5", steps=20_000, seed=seed)
+    # Traces nest, so each millisecond counts once.
+    compiling, tracing = (
+        len({ms for start, end in found for ms in range(round(1000 * start), round(1000 * end))}) / 1000
+        for found in spans.values()
+    )
+    return f"{compiling:.2f} s, and {tracing:.2f} s of tracing"
+
+
+def compilation(scratch: Path) -> list[list[str]]:
+    cache = {"JAX_ENABLE_COMPILATION_CACHE": "true", "XDG_CACHE_HOME": str(scratch / "cache")}
+    with mock.patch.dict(os.environ, cache), ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        first, second = fresh.map(compiling_seconds, (0, 1))
+    return [["Compiling in a first run on Hopper", first], ["In a second, on other pairs", second]]
 
 
 def long_run(scratch: Path) -> list[list[str]]:
@@ -163,9 +204,13 @@ def long_run(scratch: Path) -> list[list[str]]:
 def main() -> None:
     with tempfile.TemporaryDirectory(dir=options().out) as name:
         scratch, only = Path(name), options().only
-        parts = [part for part in (long_run, help_and_action, slow_task) if only in part.__name__]
+        parts = [
+            part
+            for part in (long_run, compilation, help_and_action, slow_task)
+            if re.search(only, part.__name__)
+        ]
         print_table(["What", "Measured"], (row for part in parts for row in part(scratch)))
-        if only in "commands":
+        if re.search(only, "commands"):
             commands(scratch)
 
 

@@ -135,10 +135,18 @@ def test_a_failed_write_leaves_the_old_file_whole(demos, tmp_path, monkeypatch):
         raise OSError("No space left on device")
 
     save_demos(demos, tmp_path / "a.npz")
-    monkeypatch.setattr(np, "savez_compressed", fail)
+    monkeypatch.setattr(np, "savez", fail)
     with pytest.raises(OSError, match="No space"):
         save_demos(demos, tmp_path / "a.npz", overwrite=True)
     assert [len(load_demos(path)) for path in tmp_path.iterdir()] == [12]
+
+
+def test_only_images_are_compressed(tmp_path):
+    def share(observations):
+        save_demos(Demos(observations, np.zeros((50, 1))), tmp_path / "a.npz", overwrite=True)
+        return (tmp_path / "a.npz").stat().st_size / observations.nbytes
+
+    assert share(np.zeros((50, 32, 32, 3), np.uint8)) < 0.1 < 1 < share(np.zeros((50, 500), np.float32))
 
 
 def test_numbered_columns_keep_the_order_they_were_chosen_in(demos, tmp_path):

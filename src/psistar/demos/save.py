@@ -8,6 +8,7 @@ import gymnasium
 import numpy as np
 
 from psistar.demos.arrays import BARE, StoredObservations, as_matrix, each, leaves, take, walk
+from psistar.demos.columns import is_image
 from psistar.demos.conform import conform
 from psistar.demos.episodes import End, Episodes
 from psistar.demos.guards import registered, require
@@ -81,8 +82,10 @@ def _write_npz(demos: Demos, path: Path) -> None:
     extras |= {name: np.array(lines) for name, lines in text.items() if lines}
     if not extras and is_stacked(arrays):
         extras["stacked"] = False
+    # Images shrink many times over. Measurements hardly do, and would take ten times as long to write.
+    images = any(is_image(leaf.shape[1:], leaf.dtype) for leaf in leaves(demos.observations).values())
     with path.open("wb") as file:
-        np.savez_compressed(file, **dict(walk({**arrays, "psistar": extras})))
+        (np.savez_compressed if images else np.savez)(file, **dict(walk({**arrays, "psistar": extras})))
 
 
 def _same(ours: Episodes, derived: Episodes | None) -> bool:
