@@ -42,7 +42,7 @@ def humanoid(episodes: int, stride: int, steps: int, task: str = "Humanoid-v5") 
     command = train(
         recorded(task, 80), task, f"--episodes {episodes} --stride {stride} --steps {steps} --stop-early"
     )
-    return [Trial(f"humanoid-{episodes}", command, references(task), seed) for seed in range(3)]
+    return [Trial(f"humanoid-{episodes}", command, references(task))]
 
 
 def needed(trial: Trial) -> Result | None:

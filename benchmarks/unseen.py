@@ -1,4 +1,4 @@
-"""The defaults on tasks and experts that they were not tuned on. LunarLander needs `pip install box2d`."""
+"""The defaults on tasks and experts that they were not tuned on. LunarLander needs the package box2d-py."""
 
 from harness import over_seeds, own_expert, print_scores, run_all, train
 

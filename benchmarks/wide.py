@@ -149,18 +149,15 @@ def compiling_seconds(seed: int) -> str:
     """Those of this process, in a run on Hopper."""
     import jax.monitoring
 
-    spans: dict[str, list[tuple[float, float]]] = {"backend_compile": [], "jaxpr": []}
-    for name, found in spans.items():
-        jax.monitoring.register_event_time_span_listener(
-            lambda event, start, end, name=name, found=found, **_: (
-                name in event and found.append((start, end))
-            )
-        )
+    spans: list[tuple[str, range]] = []
+    jax.monitoring.register_event_time_span_listener(
+        lambda event, start, end, **_: spans.append((event, range(round(1000 * start), round(1000 * end))))
+    )
     ps.imitate(bare_pairs(whole_episodes("Hopper-v5"), seed), "Hopper-v5", steps=20_000, seed=seed)
     # Traces nest, so each millisecond counts once.
     compiling, tracing = (
-        len({ms for start, end in found for ms in range(round(1000 * start), round(1000 * end))}) / 1000
-        for found in spans.values()
+        len({ms for event, span in spans if name in event for ms in span}) / 1000
+        for name in ("backend_compile", "jaxpr")
     )
     return f"{compiling:.2f} s, and {tracing:.2f} s of tracing"
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from psistar import SAC
-from psistar.deep.policies.distributions import REACH, Categorical, Gaussian
+from psistar.deep.policies.distributions import FORBIDDEN, REACH, Categorical, Gaussian
 from psistar.deep.policies.scaling import fit_action_scaler
 
 quick = settings(max_examples=30, deadline=None, derandomize=True)
@@ -89,3 +89,12 @@ def test_actions_survive_encoding(space):
     decoded = codec.decode(codec.encode(given))
     np.testing.assert_allclose(decoded, given, atol=1e-5)
     assert decoded.dtype == space.dtype
+
+
+def test_a_saturated_choice_is_drawn_back_unless_it_is_forbidden():
+    def pull(*logits):
+        return jax.grad(lambda each: Categorical(each[None], (3,)).excess(1.0)[0])(np.float32(logits))
+
+    assert pull(0, -40, -1)[1] == pytest.approx(-1 / 3)
+    assert not pull(0, -5, -1).any()
+    assert not pull(0, FORBIDDEN, -1).any()

@@ -86,8 +86,7 @@ class OccupancyDistance:
         if (
             not self._ends_known
             and live < HOPELESS
-            and self._end_as_the_expert_would(learner, apart, lengths, terminated)
-            and (not self._task_falls or self._land(episodes, apart))
+            and self._end_as_the_expert_would(episodes, learner, apart, lengths, terminated)
         ):
             return Comparison(float(live), excess, 0.0)
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
@@ -96,7 +95,12 @@ class OccupancyDistance:
         return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), excess, falls)
 
     def _end_as_the_expert_would(
-        self, learner: Sample, apart: np.ndarray, lengths: np.ndarray, terminated: np.ndarray
+        self,
+        episodes: Sequence[Episode],
+        learner: Sample,
+        apart: np.ndarray,
+        lengths: np.ndarray,
+        terminated: np.ndarray,
     ) -> bool:
         """Whether these ends are of the expert's kind, and not falls.
 
@@ -110,13 +114,12 @@ class OccupancyDistance:
             return False
         nearest = apart.min(axis=1)
         due_share = closing[apart.argmin(axis=0)].mean() >= 0.6 * closing.mean()
-        return bool(due_share and np.median(nearest[closing]) <= 1.5 * np.quantile(nearest, 0.9) + 1e-3)
-
-    def _land(self, episodes: Sequence[Episode], apart: np.ndarray) -> bool:
-        """Whether their very last steps are nearer to the demonstrations than most. A late fall's are not."""
-        lasts = [self._points(e.observations, e.actions, most=2)[1][-1] for e in episodes if e.terminated]
-        nearest = distances(np.array(lasts), self._expert.points).min(axis=1)
-        return bool(np.median(nearest) <= np.median(apart.min(axis=1)))
+        alike = due_share and np.median(nearest[closing]) <= 1.5 * np.quantile(nearest, 0.9) + 1e-3
+        if alike and self._task_falls:  # a late fall shows only in the very last step
+            lasts = [self._points(e.observations, e.actions, most=2)[1][-1] for e in episodes if e.terminated]
+            landed = distances(np.array(lasts), self._expert.points).min(axis=1)
+            alike = np.median(landed) <= np.median(nearest)
+        return bool(alike)
 
     def _left(self, lengths: np.ndarray, terminated: np.ndarray) -> np.ndarray:
         return terminated * np.maximum(0, 1 - lengths / self.horizon)

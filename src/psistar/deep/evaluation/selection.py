@@ -138,6 +138,13 @@ class PolicySelector:
             return False
         return self.selection.passing(best, math.inf) and not self.selection.hopeless(best)
 
+    def doubts_best(self, steps: int, patience: int, clearly: bool) -> bool:
+        """Whether to recheck it: it was provisional for too long, or must be beaten by more than its luck."""
+        if (best := self.best) is None or self.rechecked:
+            return False
+        outstays = self.provisional and steps - best.steps > patience
+        return outstays or bool(clearly and self.selection.luck(best))
+
     def standing(self, practised: bool = False) -> Standing | None:
         if (best := self.best) is None:
             return None

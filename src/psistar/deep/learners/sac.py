@@ -61,9 +61,9 @@ def critic_loss(q: Array, target: Array) -> Array:
     return ((q - target) ** 2).mean()
 
 
-def actor_loss(value: Array, excess_log_std: Array, cloning_loss: Array, cloning_weight: float) -> Array:
-    """w·L_BC − E[V(s) − Σ (log σ − log σ_max)₊], from two arrays (N,) and the scalar L_BC."""
-    return cloning_weight * cloning_loss - (value - excess_log_std).mean()
+def actor_loss(value: Array, excess: Array, cloning_loss: Array, cloning_weight: float) -> Array:
+    """w·L_BC − E[V(s) − how far π is past its limits], from two arrays (N,) and the scalar L_BC."""
+    return cloning_weight * cloning_loss - (value - excess).mean()
 
 
 def annealed(std: float, steps: Array) -> Array:
@@ -183,7 +183,7 @@ class SAC(SACSettings):
             if self.reward_gradient:  # it is exact, where the critics are still learning it
                 tried = batch._replace(action=action, terminated=jnp.zeros_like(batch.terminated))
                 value += self.reward_gradient * reward(tried)
-            excess, bc = policy.excess_log_std(self.most_std), cloning(actor, keys[2])
+            excess, bc = policy.excess(self.most_std), cloning(actor, keys[2])
             metrics = {"entropy": entropy.mean(), "entropy_weight": temperature, "cloning_loss": bc}
             if self.target_std and isinstance(policy, Gaussian):
                 metrics["std"] = jnp.exp(policy.log_std.mean())

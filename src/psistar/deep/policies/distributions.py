@@ -13,6 +13,8 @@ import numpy as np
 from psistar.deep.core.arrays import Array, clip, hottest, namespace, one_hot, split_columns
 
 FORBIDDEN = -1e6
+RAREST = 1e-3
+"""Of a uniform policy's probability. A softmax that goes far below has no gradient left to come back by."""
 REACH = 1.1
 """A squashed action is REACH·tanh(draw), clipped: experts sit on their bounds, and tanh alone never does."""
 
@@ -77,7 +79,8 @@ class Gaussian(NamedTuple):
     def cloning_loss(self, action: Array) -> Array:
         return censored_squared_error(self._stretch(self.mean), action)
 
-    def excess_log_std(self, max_std: float) -> Array:
+    def excess(self, max_std: float) -> Array:
+        """Σ (log σ − log σ_max)₊."""
         return jax.nn.relu(self.log_std - math.log(max_std)).sum(axis=1)
 
     def _stretch(self, draw: Array) -> Array:
@@ -117,8 +120,10 @@ class Categorical(NamedTuple):
     def cloning_loss(self, action: Array) -> Array:
         return cross_entropy(self._log_probs(), action, len(self.sizes))
 
-    def excess_log_std(self, max_std: float) -> Array:
-        return 0.0
+    def excess(self, max_std: float) -> Array:
+        """The mean of (log π_min − log π(a))₊, to which forbidden values add nothing."""
+        least = np.repeat(np.log(RAREST / np.array(self.sizes)), self.sizes)
+        return jnp.where(self.logits > FORBIDDEN, jax.nn.relu(least - self._log_probs()), 0).mean(axis=1)
 
     def _log_probs(self) -> Array:
         choices = split_columns(self.logits, self.sizes)

@@ -254,8 +254,7 @@ class Training:
         best = self.best
         clearly = bool(not policy and self.clone and best and best.steps == self.clone.steps)
         patience = self.spec.stopping.min_patience * self.algorithm.schedule.evaluation_interval
-        outstays = best and selector.provisional and self.steps - best.steps > patience
-        if best and not selector.rechecked and (outstays or (clearly and selector.selection.luck(best))):
+        if selector.doubts_best(self.steps, patience, clearly):
             selector.recheck(self._max_steps - self.steps - allowance - self._reserve, self.clock.out_of_time)
         thrifty = self.spec.open_ended or self._allowance > SCARCE * self._max_steps
         found = selector.evaluate(
