@@ -14,6 +14,7 @@ import pytest
 from gymnasium.utils.env_checker import data_equivalence
 
 import psistar as ps
+from psistar.deep.core.machine import Machine
 from psistar.deep.data.collector import Collector
 from psistar.deep.data.problem import Problem
 from psistar.deep.envs.task import Task
@@ -109,3 +110,17 @@ def test_training_happens_on_the_chosen_device():
 def test_a_missing_device_is_refused_with_those_that_there_are(name):
     with pytest.raises(ps.InputError, match="JAX sees"):
         ps.prepare(probes.corridor_demos(), "Corridor-v0", device=name)
+
+
+@pytest.mark.parametrize(
+    ("device", "given", "expected"),
+    [
+        ("cpu", "--other", ["--other"]),
+        ("GPU:1", "--other", ["--xla_gpu_deterministic_ops=true", "--other"]),
+        ("gpu", "--xla_gpu_deterministic_ops=false", ["--xla_gpu_deterministic_ops=false"]),
+    ],
+)
+def test_a_gpu_is_made_deterministic_unless_the_user_has_chosen(monkeypatch, device, given, expected):
+    monkeypatch.setenv("XLA_FLAGS", given)
+    Machine(device)
+    assert os.environ["XLA_FLAGS"].split() == expected
