@@ -16,6 +16,7 @@ from psistar.deep.evaluation.evaluation import Evaluation, Evaluator, interval
 from psistar.deep.evaluation.offline import action_errors, split
 from psistar.deep.policies.architecture import Architecture
 from psistar.demos import infer_spaces
+from psistar.demos.arrays import BARE
 from psistar.demos.goal_inference import infer_goal
 
 WHOLE = ps.record(probes.reach, "Reach-v0", 20)
@@ -39,6 +40,18 @@ def test_the_verdict_follows_the_true_rate_of_success(demos, successes, match):
     found = evaluator(played(successes, 50 - successes))
     assert found.goal_rate == found.success_rate == successes / 50
     assert evaluator.match(found) == match
+
+
+@pytest.mark.parametrize(("demos", "off", "rate"), [(WHOLE, 2, 0), (WHOLE, 0, 1), (CUT, 2, 1)])
+def test_a_fall_out_of_the_goal_undoes_an_arrival_while_the_expert_stays(demos, off, rate):
+    def ended(episode):
+        """Well after it arrives, and `off` the goal."""
+        short = episode.cut(probes.LIMIT - 5)
+        short.next_observations[BARE][-1, :2] += off
+        return short._replace(terminated=True)
+
+    found = evaluator_of(demos)([ended(each) for each in played(8, 0)])
+    assert (found.goal_rate, found.fall_rate) == (rate, 1 - rate)
 
 
 def test_a_few_lucky_episodes_are_no_close_match():

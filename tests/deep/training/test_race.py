@@ -67,6 +67,17 @@ def test_a_gait_has_no_race_and_a_match_ends_one():
     assert candidates(demos, "Reach-v0", stopping=ps.Stopping(matched=0)) == ["plain"]  # it never misses
 
 
+def test_where_every_candidate_is_hopeless_the_plain_clone_is_practised():
+    def windy():
+        return gym.make("Reach-v0", wind=-0.9)
+
+    demos, cloning = ps.record(probes.reach, "Reach-v0", 10), ps.Cloning(candidates=2, **QUICK)
+    training = ps.prepare(demos, windy, cloning=cloning)
+    next(each for each in training if not training.algorithm.cloning)
+    assert training.policy.recipe and training.clone.goal_rate == 0  # the second was the nearer
+    assert training.algorithm.policy.recipe is None
+
+
 @pytest.mark.parametrize(("options", "kind"), [({"stride": 2}, "thinned"), ({}, "independent")])
 def test_pairs_without_time_cannot_have_a_history(options, kind):
     demos = ps.record(probes.reach, "Reach-v0", 10)

@@ -12,7 +12,7 @@ from psistar.deep.envs.episodes import Episode, success_rate
 from psistar.deep.evaluation.distance import CLOSE, HOPELESS, POOR, OccupancyDistance
 from psistar.demos.arrays import count
 from psistar.demos.columns import spread_rows
-from psistar.demos.goal import Goal
+from psistar.demos.goal import EDGE, Goal
 from psistar.demos.goal_inference import ENOUGH_EPISODES
 
 Match = Literal["close", "rough", "poor"]
@@ -103,10 +103,15 @@ class Evaluator:
         pairs = list(zip(episodes, arrivals, strict=True))
         if self._terminates and (self._seen_to_terminate or any(each.terminated for each in episodes)):
             return [at is not None and each.terminated for each, at in pairs], episodes
-        return [at is not None for at in arrivals], [
-            each if at is None else each.cut(max(1, at + self._stay))._replace(terminated=self._terminates)
-            for each, at in pairs
-        ]
+        stays = [None if at is None else self._staying(goal, each, at) for each, at in pairs]
+        recorded = [stay or each for stay, each in zip(stays, episodes, strict=True)]
+        return [stay is not None for stay in stays], recorded
+
+    def _staying(self, goal: Goal, episode: Episode, arrival: int) -> Episode | None:
+        """Up to where the expert's recording would end. None if it has fallen out of the goal by then."""
+        kept = episode.cut(max(1, arrival + self._stay))
+        fell = kept.terminated and goal.closeness(kept.next_observations)[-1] < EDGE
+        return None if fell else kept._replace(terminated=self._terminates)
 
     def match(self, found: Evaluation) -> Match | None:
         if found.distance is None:

@@ -131,19 +131,13 @@ class PolicySelector:
     def steps(self) -> int:
         return self._envs.steps
 
-    @property
-    def provisional(self) -> bool:
-        """Whether the best was kept in passing, on a few episodes that may have been lucky."""
-        if (best := self.best) is None or best.episodes >= self._stages[CONFIRMING - 1]:
-            return False
-        return self.selection.passing(best, math.inf) and not self.selection.hopeless(best)
-
     def doubts_best(self, steps: int, patience: int, clearly: bool) -> bool:
-        """Whether to recheck it: it was provisional for too long, or must be beaten by more than its luck."""
+        """Whether to recheck it: it was kept in passing long ago, or must be beaten by more than its luck."""
         if (best := self.best) is None or self.rechecked:
             return False
-        outstays = self.provisional and steps - best.steps > patience
-        return outstays or bool(clearly and self.selection.luck(best))
+        selection, few = self.selection, best.episodes < self._stages[CONFIRMING - 1]
+        provisional = few and selection.passing(best, math.inf) and not selection.hopeless(best)
+        return (provisional and steps - best.steps > patience) or bool(clearly and selection.luck(best))
 
     def standing(self, practised: bool = False) -> Standing | None:
         if (best := self.best) is None:

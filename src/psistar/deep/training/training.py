@@ -164,7 +164,9 @@ class Training:
         matched = best is not None and self.spec.stopping.is_match(best)
         flawless = self.best and self.best.goal_rate == 1 and selector.evaluator.match(self.best) == "close"
         last = best is None or matched or bool(flawless) or spent
-        self.algorithm.judged(selector.best_policy is entrant, last)
+        # A small correction cannot mend a hopeless candidate, so practice is then left to the plain clone.
+        hopeless = self.best and self.spec.selection.hopeless(self.best)
+        self.algorithm.judged(selector.best_policy is entrant and not hopeless, last)
         self.clone, self.first_policy = self.best, self.algorithm.policy
         return progress
 
