@@ -1,7 +1,9 @@
 """What each term and constant of the verdict is worth, on the corpus that `corpus.py` makes.
 
+A cell has the false verdicts, the timid ones, the shortfall, and the steps or else the goal rate's error.
 A task's loss is its shortfall + its goal rate's error + its share of timid verdicts
 + 5 × that of false ones + 0.1 × its share of the steps.
+Where "Held out" is 0 or below, fitting that constant again gains nothing.
 """
 
 import itertools
@@ -74,7 +76,9 @@ class Figures(NamedTuple):
     error: float
     regret: float
     shortfall: float
+    """The truth of a run's best policy, less that of the one kept when its stopping is replayed too."""
     steps: float
+    """That the replay took, over the stored run's."""
 
     @property
     def loss(self) -> float:

@@ -7,6 +7,7 @@ from harness import (
     Trial,
     bare_pairs,
     listed,
+    over_seeds,
     print_table,
     recorded,
     references,
@@ -42,7 +43,7 @@ def humanoid(episodes: int, stride: int, steps: int, task: str = "Humanoid-v5") 
     command = train(
         recorded(task, 80), task, f"--episodes {episodes} --stride {stride} --steps {steps} --stop-early"
     )
-    return [Trial(f"humanoid-{episodes}", command, references(task))]
+    return over_seeds(f"humanoid-{episodes}", command, references(task))
 
 
 def needed(trial: Trial) -> Result | None:

@@ -74,7 +74,8 @@ def test_where_every_candidate_is_hopeless_the_plain_clone_is_practised():
     demos, cloning = ps.record(probes.reach, "Reach-v0", 10), ps.Cloning(candidates=2, **QUICK)
     training = ps.prepare(demos, windy, cloning=cloning)
     next(each for each in training if not training.algorithm.cloning)
-    assert training.policy.recipe and training.clone.goal_rate == 0  # the second was the nearer
+    assert training.clone.goal_rate == 0
+    assert training.policy.recipe  # the second was the nearer
     assert training.algorithm.policy.recipe is None
 
 
