@@ -5,6 +5,7 @@ import pytest
 
 import psistar as ps
 from psistar.deep.data.problem import Problem
+from psistar.deep.envs.episodes import as_demos
 from psistar.deep.envs.task import Task
 from psistar.deep.envs.watching import Endings
 from psistar.deep.evaluation.distance import CLOSE, POOR, OccupancyDistance
@@ -51,6 +52,17 @@ def test_falling_is_a_poor_match_though_every_step_before_it_is_the_experts():
         .estimate
         > POOR
     )
+
+
+def test_an_expert_who_falls_now_and_then_excuses_that_share_of_falls_and_no_more():
+    def falling(count):
+        return [each.cut(10)._replace(terminated=True) for each in whole[:count]] + whole[count:]
+
+    task = Task("Corridor-v0")
+    whole = play_task(probes.stay_alive, task, 20, 0)
+    problem = Problem.of(as_demos(falling(2)), task)
+    distance = OccupancyDistance(problem.demos, problem)
+    assert [distance.compare(falling(count)).fall_rate for count in (0, 2, 12)] == pytest.approx([0, 0, 0.5])
 
 
 def test_bare_pairs_tell_a_fall_from_an_end_of_the_experts_kind():

@@ -146,15 +146,15 @@ def test_a_verdict_overrules_a_close_policy_only_if_it_is_clearly_worse(best, ve
     assert selector.best.estimate == CLOSE * (verdict if overruled else best)
 
 
-@pytest.mark.parametrize("budget", [{}, {"steps": 50_000, "stop_early": True}])
-def test_only_a_run_with_no_budget_goes_on_when_its_verdict_shows_a_lucky_match(budget, monkeypatch):
+@pytest.mark.parametrize("budget", [{}, {"steps": 50_000}, {"seconds": 1000}])
+def test_a_run_with_no_time_limit_goes_on_when_its_verdict_shows_a_lucky_match(budget, monkeypatch):
     real = PolicySelector.judge
     monkeypatch.setattr(PolicySelector, "judge", lambda *given: real(*given)._replace(estimate=POOR))
     demos = probes.corridor_demos(episodes=20)
-    training = ps.prepare(demos, "Corridor-v0", selection=ps.Selection("likeness"), **budget)
+    training = ps.prepare(demos, "Corridor-v0", select_by="likeness", stop_early=True, **budget)
     practises = any(training.algorithm.steps for _ in training)
     found = practises, training.stopped, training.verdict is None, training.best.estimate == POOR
-    assert found == ((False, "matched", False, False) if budget else (True, None, True, True))
+    assert found == ((False, "matched", False, False) if "seconds" in budget else (True, None, True, True))
 
 
 @pytest.mark.parametrize(("episodes", "rechecked"), [(2, True), (64, False)])

@@ -89,7 +89,7 @@ def _facts(found: Evaluation, new: str) -> list[str]:
         facts.append(
             f"it reaches the demonstrated goal in {count}{new} episodes (likely {low:.0%} to {high:.0%})"
         )
-    if found.fall_rate:
+    if found.fall_rate and round(found.fall_rate * found.episodes):
         facts.append(f"it ends early, unlike the expert, in {_count(found.fall_rate, found)}")
     likeness = f"its occupancy distance is {found.distance:.3f}"
     if found.goal_rate is None:

@@ -91,7 +91,9 @@ class OccupancyDistance:
             return Comparison(float(live), excess, 0.0)
         gap = (self._left(lengths, terminated).mean() - self._absorbed.mean()) ** 2
         noise = self._absorbed.var(ddof=1) * sampling if len(self._absorbed) > 1 else 0.0
-        falls = 0.0 if self._absorbed.any() else float(terminated.mean())
+        # An expert who heads for no end may still fall now and then, and is allowed that share.
+        usual = np.mean(self._absorbed > 0) if self._problem.steady else self._absorbed.any()
+        falls = max(0.0, float(terminated.mean() - usual))
         return Comparison(float(live + ABSORBED_WEIGHT * max(0.0, gap - noise)), excess, falls)
 
     def _end_as_the_expert_would(

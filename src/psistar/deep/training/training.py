@@ -52,8 +52,13 @@ class Training:
         started: float,
         load_policy: Callable[[str], Policy],
         labels: Demos | None = None,
+        one_verdict: bool = False,
     ) -> None:
-        """`started` is when the clock began. `load_policy` and `labels` are those of `Setup`."""
+        """`started` is when the clock began. `load_policy` and `labels` are those of `Setup`.
+
+        A beginner has `one_verdict`, since that is a check of its reward.
+        """
+        self._one_verdict = one_verdict or spec.seconds is not None  # time may run out before a second
         self.spec = spec = spec.resolved(spec.context(problem))
         self._share = POLICY_SHARE if Beginners.fit_in(spec) else 1
         """The policy's, of the budget."""
@@ -61,7 +66,9 @@ class Training:
         keep_compiled()
         self.problem, device = problem, machine.jax_device()
         problem.task.device = device
-        start = functools.partial(Training, machine=machine, started=started, load_policy=load_policy)
+        start = functools.partial(
+            Training, machine=machine, started=started, load_policy=load_policy, one_verdict=True
+        )
         self._new_beginners = functools.partial(Beginners, spec, problem, Clock(spec.seconds, started), start)
         self.beginners = self._new_beginners() if self._share < 1 else None
         self._policy_stopped: Reason | None = None
@@ -189,8 +196,8 @@ class Training:
         return reason
 
     def _stopped_too_soon(self, reason: Reason) -> bool:
-        """A run with no budget goes on if the verdict finds what its own episodes had missed."""
-        room = self.spec.open_ended and self._spare >= 0
+        """A run that stopped by itself goes on if the verdict finds what its own episodes had missed."""
+        room = not self._one_verdict and self._spare >= 0
         converged = reason in ("matched", "plateau")
         if not (room and converged and self.verdict and self.selector.overruled(self.verdict)):
             return False
