@@ -168,6 +168,20 @@ def test_a_full_disk_leaves_the_last_whole_checkpoint_and_says_so(run, demos, tm
     assert killing.contents(tmp_path) == killing.contents(run.path)
 
 
+def test_a_kill_between_the_last_checkpoint_and_the_result_brings_no_second_verdict(run, copy):
+    folder = RunFolder(copy)
+    folder.result.write_text(json.dumps(folder.read_result() | {"stopped": None}))
+    ps.resume(copy)
+    assert killing.contents(copy) == killing.contents(run.path)
+
+
+def test_a_longer_run_that_is_killed_before_its_first_checkpoint_still_goes_on(copy, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("psistar.app.runs.resuming.drive", lambda *_: None)
+        ps.resume(copy, steps=STEPS + 3000)
+    assert ps.resume(copy).outcome.steps > STEPS
+
+
 def test_a_failing_task_leaves_a_whole_checkpoint_that_resumes_to_the_same_end(
     run, demos, tmp_path, monkeypatch
 ):

@@ -54,8 +54,10 @@ def go_on(output: Output, given: RunSpec, machine: Machine, trust: bool) -> Run:
             problem = replace(problem, normalizer=normalizer, actions=actions)
         training = Training(spec, problem, machine, started, load_policy, if_whole(read_demos, folder.labels))
         if checkpoint:
-            had_ended = not extended and (folder.finished or not if_whole(read_json, folder.result))
-            training.restore(checkpoint, had_ended)
+            # A kill may come just before the result is written, or just after a budget was raised.
+            same_budget = checkpoint.facts.get("settings", {}).get("budget") == stored.values["budget"]
+            ended = same_budget or folder.finished or not if_whole(read_json, folder.result)
+            training.restore(checkpoint, ended and not extended)
         settings = stored.values | {"budget": budget_of(training.spec)}
         write_json(folder.settings, settings)
         write_json(folder.result, vars(replace(Outcome.of(training), stopped=None)))
