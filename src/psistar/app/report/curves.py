@@ -74,7 +74,7 @@ def charts(groups: Sequence[Group], metrics: dict[str, tuple[str, str]]) -> Char
             metrics is INTERNALS and not any(values)
         ):
             continue
-        axes = new_axes(3.5, 2.4, left=0.5, bottom=0.45)
+        axes = new_axes(3.5, 2.4, left=0.6, bottom=0.45)
         for group in groups:
             _draw(axes, group, metric)
         _frame(axes, metric, runs)
