@@ -157,6 +157,15 @@ def test_a_run_with_no_time_limit_goes_on_when_its_verdict_shows_a_lucky_match(b
     assert found == ((False, "matched", False, False) if "seconds" in budget else (True, None, True, True))
 
 
+def test_a_beginner_gets_no_second_verdict(monkeypatch):
+    training = ps.prepare(probes.corridor_demos(), "Corridor-v0", method="airl", cloning=False)
+    beginner = training.beginners._beginner(10**6)
+    beginner.verdict = Evaluation(8, 30, 0, estimate=POOR)
+    monkeypatch.setattr(PolicySelector, "overruled", lambda *_: True)
+    training.verdict = beginner.verdict
+    assert [each._stopped_too_soon("matched") for each in (training, beginner)] == [True, False]
+
+
 @pytest.mark.parametrize(("episodes", "rechecked"), [(2, True), (64, False)])
 def test_a_best_that_outstays_its_few_episodes_is_played_again(episodes, rechecked):
     training = ps.prepare(probes.corridor_demos(episodes=20), "Corridor-v0", steps=10**6)
