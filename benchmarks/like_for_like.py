@@ -2,6 +2,7 @@
 
 import time
 
+import jax
 from harness import bare_pairs, options, print_table, remembered, whole_episodes
 from peers import run_peer
 from speed import TASK, peer_gail
@@ -59,6 +60,7 @@ def cloning_seconds() -> float:
 
 
 def main() -> None:
+    jax.config.update("jax_enable_compilation_cache", False)  # the harness does so for new processes only
     arguments = "imitation_bc.py", "Hopper-v4", whole_episodes(TASK), EPOCHS
     theirs = remembered("peer-cloning", lambda: run_peer("imitation", options().peers, *arguments))
     ours, their_rate = cloning_seconds(), peer_gail()["steps_per_second"]
